@@ -1,6 +1,5 @@
 """The posterior of one query."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesdp.arrays import OPERATORS, Arithmetic, Array, Axes, Floats, Table, flat_index, positions
+from bayesdp.arrays import OPERATORS, UNARY, Arithmetic, Array, Axes, Floats, Table, flat_index, positions
 from bayesdp.convergence import Mixing, mean_ess, mixing, suspects
 from bayesdp.display import as_html, as_text, figure
 from bayesdp.errors import InputError, naming, probability, show
@@ -69,12 +68,14 @@ class Answer(Arithmetic):
         for start in range(0, flat.shape[1], step):
             values = flat[:, start : start + step].astype(np.float64, copy=False)
             finite = usable(values)
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # none may be defined
-                parts.append(
-                    statistic(values, axis=0)
-                    if finite.all()
-                    else lenient(np.where(finite, values, np.nan), axis=0)
-                )
+            # numpy warns of a column with nothing usable, and silencing warnings is not safe among threads.
+            empty = ~finite.any(axis=0)
+            with np.errstate(all="ignore"):
+                if finite.all():
+                    parts.append(statistic(values, axis=0))
+                else:
+                    filled = np.where(finite, values, np.where(empty, 0.0, np.nan))
+                    parts.append(np.where(empty, np.nan, lenient(filled, axis=0)))
         joined = np.concatenate(parts, axis=-1)
         return _plain(joined.reshape(joined.shape[:-1] + self.shape))
 
@@ -215,11 +216,10 @@ class Answer(Arithmetic):
     def _combine(self, symbol: str, other: object, reflected: bool) -> Self:
         if isinstance(other, Query):
             raise InputError(f"{other} is a query, not an answer. Ask it first: posterior.ask(...).")
-        operation, sides = (
-            OPERATORS[symbol],
-            [self._operand_text(), other._operand_text() if isinstance(other, Answer) else other],
-        )
-        text = join_text(sides[reflected], symbol, sides[not reflected])
+        operation = OPERATORS[symbol]
+        mine = self._text if symbol in UNARY else self._operand_text()
+        theirs = other._operand_text() if isinstance(other, Answer) else other
+        text = join_text(theirs, symbol, mine) if reflected else join_text(mine, symbol, theirs)
         with naming(text):
             table = self._table.apply(
                 operation, other._table if isinstance(other, Answer) else other, reflected=reflected

@@ -22,6 +22,8 @@ Axes: TypeAlias = tuple[pd.Index, ...]
 PerCell: TypeAlias = Any
 
 MAX_ANSWER_VALUES = 2**28
+# Some of numpy's functions take no more dimensions.
+MAX_AXES = 32
 
 
 def shape_of(axes: Axes) -> tuple[int, ...]:
@@ -38,13 +40,25 @@ def describe_entry(axes: Axes, flat: int) -> str:
     return " at " * bool(axes) + ", ".join(f"{axis.name}={show(axis[i])}" for axis, i in places)
 
 
+def check_axes(count: int) -> None:
+    if count > MAX_AXES:
+        raise TooLargeError(f"the table has {count:,} axes; the limit is {MAX_AXES}. Leave some out.")
+
+
 def check_answer_size(draws: int, entries: int) -> None:
     if draws * entries > MAX_ANSWER_VALUES:
+        affordable = MAX_ANSWER_VALUES // entries
         raise TooLargeError(
             f"it needs {entries:,} values in each of {draws:,} draws, {draws * entries * 8 / 1e9:,.1f} GB; "
-            f"the limit is {MAX_ANSWER_VALUES:,} values. Ask for a coarser table, ask for it in parts, "
-            f"or fit with draws={max(MAX_ANSWER_VALUES // entries, 1)} or fewer."
+            f"the limit is {MAX_ANSWER_VALUES:,} values. Ask for a coarser table, or for it in parts"
+            + (f", or fit with draws={affordable} or fewer." if affordable else ".")
         )
+
+
+def plain(value: Any) -> Any:
+    """A numpy number or text as Python's own, which is exact at any size."""
+    numpy_scalar = isinstance(value, np.generic | np.ndarray) and not value.ndim
+    return value.item() if numpy_scalar and value.dtype.kind in "biufU" else value
 
 
 def freeze(name: str, given: Any) -> PerCell:
@@ -178,6 +192,11 @@ def positions(name: str, axis: pd.Index, labels: Sequence[Any]) -> Ints:
     return np.asarray(found, dtype=np.int64)
 
 
+def ranges_joined(starts: Array, lengths: Array) -> Ints:
+    """The `lengths[i]` whole numbers from each `starts[i]`, end to end."""
+    return np.asarray(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum()))
+
+
 def has_fractions(matrix: sparse.csc_array | None) -> bool:
     return matrix is not None and matrix.dtype.kind == "f" and bool((matrix.data % 1).any())
 
@@ -215,16 +234,16 @@ class Table:
         left, right = (other, self) if reflected else (self, other)
         names = [axis.name for axis in left.axes]
         axes = left.axes + tuple(axis for axis in right.axes if axis.name not in names)
+        check_axes(len(axes))
         check_answer_size(len(self.values), math.prod(shape_of(axes)))
         sides = left._along(axes), right._along(axes)
         values, margins = _undefined_stays_so(operation, *sides), []
-        if operation in _TRUTH_VALUED:
+        if operation in _LOGICAL + _COMPARISONS:
             margins = [
                 Table(margin, side.axes)._along(axes) for side in (left, right) for margin in side.margins
             ]
-            margins = margins or [_undefined_stays_so(np.subtract, *sides)] * (
-                operation not in _TRUTH_VALUED[:2]
-            )
+            if not margins and operation in _COMPARISONS:
+                margins = [_undefined_stays_so(np.subtract, *sides)]
         return Table(values, axes, tuple(np.broadcast_to(margin, values.shape) for margin in margins))
 
     def _along(self, axes: Axes) -> Array:
@@ -242,21 +261,14 @@ class Table:
         return values.transpose(order).reshape(-1, *(len(a) if a.name in own else 1 for a in axes))
 
 
-_TRUTH_VALUED = (
-    np.logical_and,
-    np.logical_or,
-    np.less,
-    np.less_equal,
-    np.greater,
-    np.greater_equal,
-    np.equal,
-    np.not_equal,
-)
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
 def _undefined_stays_so(operation: Callable[..., Array], left: Array, right: Array) -> Array:
-    logical = operation in _TRUTH_VALUED[:2]
-    if logical and not all(np.isin(side[~np.isnan(side)], (0, 1)).all() for side in (left, right)):
+    if operation in _LOGICAL and not all(
+        np.isin(side[~np.isnan(side)], (0, 1)).all() for side in (left, right)
+    ):
         raise InputError("&, | and ~ need comparisons on each side. Bracket them: (a > 1) & (b > 2).")
     if operation not in (np.add, np.subtract) or bool in (left.dtype, right.dtype):
         # Products of counts overflow whole numbers, and True + True must be 2.
@@ -282,7 +294,11 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "!=": np.not_equal,
     "&": np.logical_and,
     "|": np.logical_or,
+    "not": np.logical_xor,
+    "abs": lambda values, _: np.abs(values),
 }
+# These are held as the others are, with 1 on their right.
+UNARY = ("not", "abs")
 
 
 def _operator(symbol: str, reflected: bool = False) -> Callable[..., Any]:
@@ -313,10 +329,10 @@ class Arithmetic:
         return self._combine("*", -1, True)
 
     def __abs__(self) -> Self:
-        return self._combine("*", (self > 0) - (self < 0), False)
+        return self._combine("abs", 1, False)
 
     def __invert__(self) -> Self:
-        return self._combine("&", 1, False)._combine("==", 0, False)
+        return self._combine("not", 1, False)
 
     def __bool__(self) -> bool:
         raise InputError(

@@ -3,16 +3,17 @@
 import copy
 import datetime
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from bayesdp.arrays import Ints, positions
-from bayesdp.errors import InputError, naming, number, show, show_some
+from bayesdp.errors import InputError, TooLargeError, naming, number, show, show_some
 from bayesdp.text import Text
 
 if TYPE_CHECKING:
@@ -29,10 +30,12 @@ class Labels:
     def __init__(self, values: Iterable[Any]) -> None:
         if isinstance(values, str | bytes | set | frozenset | Mapping) or not isinstance(values, Iterable):
             raise InputError(f"got {show(values)}; give a list of labels, a range or Continuous(low, high).")
+        if isinstance(values, range) and values[MAX_CELLS:]:
+            raise TooLargeError(f"{show(values)} is past the limit of {MAX_CELLS:,} labels. Give it bare.")
         index = values if isinstance(values, pd.Index) else pd.Index(list(values), tupleize_cols=False)
         if isinstance(index, pd.MultiIndex):
             index = index.to_flat_index()
-        if index.dtype == object and not all(isinstance(label, Hashable) for label in index):
+        if index.dtype == object and not all(map(is_hashable, index)):
             raise InputError(f"the labels are [{show_some(index)}]; give a flat list of texts or numbers.")
         if len(index) and index.dtype == object and all(isinstance(v, datetime.date) for v in index):
             index = pd.DatetimeIndex(index)
@@ -264,6 +267,12 @@ class Domain:
             if name not in getattr(self[each.source], "columns", ())
         )
         return f"Domain({attributes}){groupings}" + "".join(f".exclude({rule})" for rule in self.exclusions)
+
+
+def as_domain(given: object) -> Domain:
+    if not isinstance(given, Domain):  # only the type is shown, as it may be a frame of private records
+        raise InputError(f"the domain is a {type(given).__name__}; give a Domain(...).")
+    return given
 
 
 def _group_of_each(name: str, labels: pd.Index, given: Any) -> pd.Series:

@@ -104,6 +104,12 @@ def probability(name: str, value: object) -> float:
     return checked
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {show(value)}; give True or False.")
+    return bool(value)
+
+
 def as_bounds(name: str, value: object) -> tuple[float, float]:
     ends = [number(name, end, finite=False) for end in np.ravel(np.array(value, dtype=object))]
     if len(ends) != 2 or ends[0] > ends[1]:

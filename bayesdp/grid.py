@@ -11,9 +11,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayesdp.arrays import Array, Axes, Bools, Floats, Ints, positions
+from bayesdp.arrays import MAX_AXES, Array, Axes, Bools, Floats, Ints, positions
 from bayesdp.axis import Axis, Summed, Use, User, axis_of, binned, is_listed, is_quantity
-from bayesdp.domain import MAX_CELLS, Continuous, Domain, size_of
+from bayesdp.domain import MAX_CELLS, Continuous, Domain, as_domain, size_of
 from bayesdp.errors import InputError, TooLargeError, naming, show, show_some
 from bayesdp.text import Text
 
@@ -36,8 +36,7 @@ class Grid:
     """
 
     def __init__(self, domain: Domain, users: Iterable[User] = (), merge_above: float = math.inf) -> None:
-        if not isinstance(domain, Domain):
-            raise InputError(f"the domain is a {type(domain).__name__}; give a Domain(...).")
+        domain = as_domain(domain)
         uses = [use for user in (*users, *domain.exclusions) for use in user.uses()]
         self.domain = domain
         self.axes = {name: axis_of(name, values, uses) for name, values in domain.attributes.items()}
@@ -53,6 +52,11 @@ class Grid:
                 f"The domain has {self.size:,} cells{' that the observations tell apart' * merging}; "
                 f"the limit is {MAX_CELLS:,}. Leave out attributes that you will not ask about"
                 f"{', with their observations' * merging}, or use coarser values."
+            )
+        if len(domain.names) > MAX_AXES:
+            raise TooLargeError(
+                f"The domain has {len(domain.names):,} attributes; the limit for one table is {MAX_AXES}. "
+                "Leave out attributes that you will not ask about, with their observations."
             )
         self.possible: Bools = ~self._excluded()
         if not self.possible.any():

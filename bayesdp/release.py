@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdp.arrays import PerCell, align, freeze
-from bayesdp.domain import Domain
+from bayesdp.domain import Domain, as_domain
 from bayesdp.errors import InputError, TooLargeError, UnsupportedError, naming, show, whole
 from bayesdp.grid import MAX_CELLS, Grid
 from bayesdp.mechanisms import (
@@ -31,6 +31,8 @@ from bayesdp.queries import RecordQuery
 from bayesdp.relabelling import relabelled
 from bayesdp.resolving import resolve, resolve_alone
 
+# Each observation's matrix has a column for every cell, of about 20 bytes.
+MAX_COLUMNS = 2**28
 _OBSERVATIONS_SHOWN = 12
 
 
@@ -64,8 +66,7 @@ class Release:
         if not isinstance(name, str | None):
             raise InputError(f"name is {show(name)}; give a text.")
         vars(self).update(domain=domain, observations=as_observations(observations), n=_total(n), name=name)
-        if not isinstance(domain, Domain):
-            raise InputError(f"the domain is a {type(domain).__name__}; give a Domain(...).")
+        as_domain(domain)
         if not isinstance(omitted, list | tuple) or not all(isinstance(text, str) for text in omitted):
             raise InputError(f"omitted is {show(omitted)}; give a list of texts.")
         vars(self).update(omitted=tuple(omitted))
@@ -96,10 +97,14 @@ class Release:
         if shared is None:
             for rule in self.domain.exclusions:
                 Grid.around(self.domain, rule)  # checks it
-        measurements = []
+        else:
+            _check_columns(shared.size * len(self.observations))
+        measurements, columns = [], 0
         for index, each in enumerate(self.observations):
             with naming(self.describe(index)):
                 measurements.append(resolve(each, shared) if shared else resolve_alone(each, self.domain))
+                if grid := measurements[-1].grid:
+                    _check_columns(columns := columns + grid.size)
         vars(self).update(measurements=tuple(measurements))
 
     @cached_property
@@ -116,6 +121,16 @@ class Release:
         vars(coarser).pop("fingerprint", None)
         coarser._resolve(coarser.grid)
         return coarser
+
+    def with_observations(self, observations: Iterable[Observation], *omitted: str) -> "Release":
+        """A release of the same records, with these observations instead, and more that is `omitted`."""
+        return Release(self.domain, observations, self.n, name=self.name, omitted=(*self.omitted, *omitted))
+
+    @property
+    def total_range(self) -> tuple[int, int] | None:
+        """The least and the most records, if `n` or a table of randomised responses says."""
+        total = self.n if self.known_total is None else self.known_total
+        return (total, total) if isinstance(total, int) else total
 
     def _respondents(self) -> int | None:
         low, high = (
@@ -252,6 +267,7 @@ class Release:
             lines.append(f"  Records: unknown, with a flat prior{span}")
         try:
             cost = f"{self.privacy_cost}, under {self.neighbors} neighbours"
+            cost += ", summed over the observations" * (len(self.measurements) > 1)
         except TooLargeError as error:
             cost = f"unknown, because {error}"
         lines.append(f"  Privacy cost: {cost}")
@@ -277,6 +293,14 @@ def as_observations(given: Observation | Iterable[Observation]) -> tuple[Observa
                 "would count twice. Give each result once; a second measurement needs its own Observation."
             )
     return listed
+
+
+def _check_columns(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise TooLargeError(
+            f"The observations times the cells that they read come to {columns:,}; the limit is "
+            f"{MAX_COLUMNS:,}. Give counts of one kind as one Histogram, or use coarser values."
+        )
 
 
 def _total(n: object) -> int | tuple[int, int] | None:

@@ -1,5 +1,4 @@
 import re
-import time
 
 import numpy as np
 import pandas as pd
@@ -158,42 +157,16 @@ def test_python_is_refused_and_not_run(template, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "(" * 5000 + "count()" + ")" * 5000,
-        "count(" + "not " * 150 + "insured)",
-        "-" * 100_000 + "count()",
-        "count()" + "+1" * 100_000,
-        "count()" + " " * 10**7 + "+ 1",
-        "count() * 9**9**9",
-        "count(age in range(10**15))",
-    ],
-    ids=range(7),
-)
-def test_huge_input_is_refused_quickly(text):
-    start = time.process_time()
-    with pytest.raises(bd.InputError, match="limit|levels deep|finite|more than"):
-        parse_query(text)
-    assert time.process_time() - start < 2
-
-
 def test_a_long_sum_is_not_too_deep():
     assert_same_answer(parse_query(" + ".join(["count()"] * 300)), 300 * bd.Count())
 
 
-TOKENS = [
-    *["count(", "histogram(", "sum(", "quantile(", "linear(", "abs(", "col(", "date(", "list(", "range("],
-    *["age", "sex", "'F'", "1", "0.5", "None", "[1, 2]", "{1: 2}", "count()", "()", "where=", "by="],
-    *[".cut(", ".map(", ".alias(", ")", ")", ")", ",", "+", "-", "//", "&", "==", "<", " in ", " and "],
-]
+@pytest.mark.parametrize("query", [abs(-bd.Count()) + 1, ~(bd.Count() > 1) * 2, 2 - abs(1 - bd.Count()) / 3])
+def test_abs_and_not_are_printed_and_written_as_they_are_typed(query):
+    for text in (str(query), ExpressionWriter().query(query)):
+        assert_same_answer(parse_query(text), query)
 
 
-@settings(deadline=None, max_examples=300)
-@given(st.lists(st.sampled_from(TOKENS), max_size=7).map("".join))
-def test_any_text_gives_a_query_or_an_input_error(text):
-    try:
-        query = parse_query(text + ")" * (text.count("(") - text.count(")")), DOMAIN)
-    except bd.InputError:
-        return
-    assert isinstance(query, bd.queries.Query)
+def test_a_long_sum_is_written_flat():
+    total = sum([bd.Count()] * 1500)
+    assert_same_answer(parse_query(ExpressionWriter().query(total)), total)

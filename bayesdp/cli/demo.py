@@ -7,7 +7,7 @@ import click
 from bayesdp.cli.terminal import figure, interval_text, plain_messages, table_text
 from bayesdp.inference.fitting import fit
 from bayesdp.io.expressions import parse_query
-from bayesdp.io.release_file import load
+from bayesdp.io.loading import load
 
 _INTRODUCTION = """\
 Doctor visits in the RAND Health Insurance Experiment, released with OpenDP at epsilon = 1 for each person.

@@ -27,7 +27,7 @@ from bayesdp.inference.prefixes.measured import MeasuredTree
 from bayesdp.inference.prefixes.posterior import question_grid
 from bayesdp.io.delimited import column_name
 from bayesdp.io.expressions import parse_query
-from bayesdp.io.release_file import replace_file
+from bayesdp.io.files import replace_file
 from bayesdp.posterior import About, Posterior
 from bayesdp.priors import Dirichlet
 from bayesdp.queries import Count, Histogram, ListedCounts, Query, col

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayesdp.answer import Answer
+from bayesdp.arrays import plain
 from bayesdp.cli.terminal import figure, interval_text, table_text
 from bayesdp.domain import Combinations, Domain
-from bayesdp.io.labels import is_literal, plain
+from bayesdp.io.labels import is_literal
 
 # A spreadsheet runs a cell that starts with one of these, even after white space.
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

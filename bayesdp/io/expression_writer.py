@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdp.arrays import plain
 from bayesdp.errors import InputError
 from bayesdp.grid import Grid
 from bayesdp.io.expressions import CONSTANTS
-from bayesdp.io.labels import is_literal, label_parts, plain
+from bayesdp.io.labels import is_literal, label_parts
 from bayesdp.queries import Cdf, Column, Condition, Count, Histogram, Linear, Mean, Quantile, Query, Sum
 from bayesdp.queries.base import Combined
 from bayesdp.queries.coarsening import Cut, FloorDivide, Map
@@ -72,9 +73,7 @@ class ExpressionWriter:
         if type(query) is Linear:
             return f"linear({self._operand(query.weights)})"
         if type(query) is Combined:
-            if (negated := _negated(query)) is not None:
-                return f"not {self._operand(negated)}"
-            return f"{self._operand(query.left)} {query.symbol} {self._operand(query.right)}"
+            return query.text(self._operand)
         return self._training(query)
 
     def _training(self, query: Any) -> str:
@@ -177,13 +176,3 @@ class ExpressionWriter:
 
 def _dict_text(pairs: Sequence[tuple[Any, Any]]) -> str:
     return "{" + ", ".join(f"{label_text(key)}: {label_text(value)}" for key, value in pairs) + "}"
-
-
-def _negated(query: Combined) -> Any:
-    """What `query` is the negation of, if anything: `~x` is held as `(x & 1) == 0`."""
-
-    def has_form(part: Any, symbol: str, constant: int) -> bool:
-        plain_right = type(part) is Combined and isinstance(part.right, np.ndarray)
-        return plain_right and part.symbol == symbol and part.right.tolist() == constant
-
-    return query.left.left if has_form(query, "==", 0) and has_form(query.left, "&", 1) else None

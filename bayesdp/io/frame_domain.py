@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdp.arrays import check_axes
 from bayesdp.domain import MAX_CELLS, Combinations, Domain, Labels, Ordered
 from bayesdp.errors import InputError, TooLargeError, naming, show, show_some
 from bayesdp.grid import is_quantity
@@ -34,6 +35,7 @@ def implied_domain(
     if groupings is None:
         groupings = _groupings(columns, attributes, absent)
     keys = {name: column for name, column in columns.items() if name not in groupings}
+    check_axes(len(keys))
     if (size := math.prod(len(column.labels) for column in keys.values())) > MAX_CELLS:
         raise TooLargeError(
             f"the labels of {show_some(keys, 20)} cross to {size:,} cells; the limit is {MAX_CELLS:,}. Name "

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdp.arrays import Bools, describe_entry, flat_index
-from bayesdp.domain import Domain
+from bayesdp.domain import Domain, as_domain
 from bayesdp.errors import InputError, naming, show, show_some
 from bayesdp.io.delimited import CROSSTAB
 from bayesdp.io.frame_cells import Cells, cells_in, row_at_fault
@@ -136,8 +136,7 @@ def _label_columns(rows: Rows, others: list[Any], labels: Any, domain: Domain | 
         raise InputError(f"the columns are {show_some(rows.columns, 20)}; add one of labels.")
     if domain is None:
         return {name: rows.labels(name) for name in names}
-    if not isinstance(domain, Domain):
-        raise InputError(f"the domain is a {type(domain).__name__}; give a Domain(...).")
+    domain = as_domain(domain)
     spelt, columns = {rows.name(known): known for known in (*domain.names, *domain.groupings)}, {}
     for name in names:
         own = name if name in domain else spelt.get(name, name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayesdp.errors import InputError
+from bayesdp.io.labels import check_unicode
 
 _LINE_WIDTH = 100
 _MOST_LINES_IN_A_LIST = 10_000
@@ -54,6 +55,7 @@ def decode(data: bytes) -> Any:
         raise InputError(f"it cannot be read as JSON ({error}). Save it as UTF-8 text.") from None
     if flaws:
         _raise_first_flaw(document, ())
+    check_unicode(json.dumps(document, ensure_ascii=False))
     return document
 
 

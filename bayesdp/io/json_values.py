@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdp.arrays import Floats, PerCell
+from bayesdp.arrays import Floats, PerCell, plain
 from bayesdp.errors import InputError, show
-from bayesdp.io.labels import KINDS, build_label, is_literal, label_parts, plain
+from bayesdp.io.labels import KINDS, build_label, is_literal, label_parts
 
 _AS_THEY_ARE = {str, int, bool}
 

@@ -20,6 +20,10 @@ def _date(text: str, timezone: str | None = None) -> Any:
     return moment.tz_convert(timezone) if moment.tzinfo else moment.tz_localize(timezone)
 
 
+def _period(text: str, frequency: str) -> Any:
+    return pd.Period(str(text), frequency)
+
+
 def _interval(left: Any, right: Any, closed: str = "left") -> Any:
     return pd.Interval(left, right, closed)
 
@@ -31,7 +35,7 @@ def _infinity(sign: int = 1) -> float:
 # Each kind's constructor, and an example of its arguments.
 KINDS: dict[str, tuple[Callable[..., Any], str]] = {
     "date": (_date, '"2024-01-31"'),
-    "period": (lambda text, frequency: pd.Period(text, frequency), '"2024-01", "M"'),
+    "period": (_period, '"2024-01", "M"'),
     "duration": (lambda text: pd.Timedelta(text), '"2 days"'),
     "interval": (_interval, '18, 65, "left"'),
     "infinity": (_infinity, "-1"),
@@ -41,16 +45,23 @@ KINDS: dict[str, tuple[Callable[..., Any], str]] = {
 def build_label(kind: str, *arguments: Any) -> Any:
     constructor, example = KINDS[kind]
     try:
-        return constructor(*arguments)
+        label = constructor(*arguments)
     except (TypeError, ValueError, LookupError, OverflowError):
+        label = pd.NaT
+    if label is pd.NaT:
         given = show(list(arguments))[1:-1]
-        raise InputError(f"cannot read {given or 'nothing'} as a {kind}. Write it like {example}.") from None
+        raise InputError(f"cannot read {given or 'nothing'} as a {kind}. Write it like {example}.")
+    return label
 
 
-def plain(label: Any) -> Any:
-    """A numpy number or text as Python's own."""
-    is_numpy = isinstance(label, np.number | np.bool_ | np.str_) and not isinstance(label, np.timedelta64)
-    return label.item() if is_numpy else label
+def check_unicode(text: str) -> None:
+    """An escape can spell half of a character, which pandas cannot hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{text[error.start]!r} is half of a character. Write the character itself."
+        ) from None
 
 
 def is_literal(label: object) -> bool:

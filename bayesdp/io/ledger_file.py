@@ -13,8 +13,9 @@ from bayesdp.curator.costs import Cost
 from bayesdp.curator.ledger import Charge, Entry, Ledger, Terms
 from bayesdp.domain import Domain
 from bayesdp.errors import InputError, naming, show
+from bayesdp.io.files import as_path
+from bayesdp.io.release_file import release_bytes
 from bayesdp.io.release_reader import read_release
-from bayesdp.io.release_writer import write_release
 from bayesdp.release import Release
 
 VERSION = 1
@@ -22,7 +23,7 @@ _SECONDS_TO_WAIT = 60
 
 
 def save(ledger: Ledger, given: str | os.PathLike[str]) -> None:
-    path = _resolved(given)
+    path = as_path(given).resolve()
     with ledger.current(), naming(f"Cannot save {path}"):
         if isinstance(ledger.journal, LedgerFile):
             if ledger.journal.path == path:
@@ -48,7 +49,7 @@ def save(ledger: Ledger, given: str | os.PathLike[str]) -> None:
 
 
 def resume(given: str | os.PathLike[str]) -> Ledger:
-    file = LedgerFile(_resolved(given))
+    file = LedgerFile(as_path(given).resolve())
     with file.connected() as connection:
         rows = connection.execute("SELECT entry FROM entries WHERE rowid <= 2").fetchall()
         terms, domain = (json.loads(text) for (text,) in rows)
@@ -61,12 +62,6 @@ def resume(given: str | os.PathLike[str]) -> Ledger:
         return ledger
 
 
-def _resolved(given: object) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"the path is {show(given)}; give a file's name, such as 'survey.ledger'.")
-    return Path(given).expanduser().resolve()
-
-
 def _write_cost(cost: Cost) -> dict[str, str]:
     return {unit: str(amount) for unit, amount in vars(cost).items() if amount}
 
@@ -76,12 +71,7 @@ def _read_cost(written: dict[str, str]) -> Cost:
 
 
 def _checked_document(release: Release) -> dict[str, Any]:
-    try:
-        document: dict[str, Any] = json.loads(json.dumps(write_release(release)))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"part of it has no written form ({error}). Simplify it.") from None
-    if read_release(document).fingerprint != release.fingerprint:
-        raise InputError("it would load as something else. Use plain text or numbers as labels.")
+    document: dict[str, Any] = json.loads(release_bytes(release))
     return document
 
 

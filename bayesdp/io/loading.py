@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bayesdp.errors import InputError, naming
-from bayesdp.io.release_file import as_path, release_from
+from bayesdp.io.files import as_path, read_all
+from bayesdp.io.release_file import release_from
 
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -24,7 +25,7 @@ def load(path: str | PathLike[str]) -> Any:
     source = as_path(path)
     with source.open("rb") as file, naming(fspath(path)):
         if (start := file.read(len(_HDF5_SIGNATURE))) != _HDF5_SIGNATURE:
-            data = start + file.read()
+            data = start + read_all(file, source)
             if is_table(source) and not data.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
                 raise InputError(
                     "it seems to be a table, which does not say what noise it has. Read it with "

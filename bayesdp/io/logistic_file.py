@@ -8,8 +8,8 @@ from bayesdp.errors import naming
 from bayesdp.inference.logistic.regression import Regression
 from bayesdp.inference.logistic.result import LogisticPosterior, Population
 from bayesdp.io import netcdf
+from bayesdp.io.files import as_path
 from bayesdp.io.netcdf import Variable
-from bayesdp.io.release_file import as_path
 
 
 def save(model: LogisticPosterior, path: str | PathLike[str]) -> None:

@@ -14,7 +14,8 @@ import numpy as np
 
 from bayesdp.arrays import Array
 from bayesdp.errors import InputError, TooLargeError
-from bayesdp.io.release_file import release_bytes, release_from, replace_file
+from bayesdp.io.files import replace_file
+from bayesdp.io.release_file import release_bytes, release_from
 from bayesdp.posterior import Diagnostics
 from bayesdp.release import Release
 

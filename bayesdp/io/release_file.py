@@ -1,20 +1,12 @@
 """Saving and loading release files. The reader and writer are imported late, as pydantic is slow."""
 
 import os
-import secrets
-import shutil
-from pathlib import Path
 
-from bayesdp.errors import InputError, naming, show
+from bayesdp.errors import InputError, naming
+from bayesdp.io.files import as_path as as_path
+from bayesdp.io.files import replace_file
 from bayesdp.io.json_text import decode, encode
 from bayesdp.release import Release
-
-
-def load(path: str | os.PathLike[str]) -> Release:
-    """The release in a JSON file, written by hand or by `Release.save`."""
-    data = as_path(path).read_bytes()
-    with naming(os.fspath(path)):
-        return release_from(data)
 
 
 def save(release: Release, path: str | os.PathLike[str]) -> None:
@@ -40,12 +32,6 @@ def release_bytes(release: Release) -> bytes:
     return data
 
 
-def as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"the path is {show(path)}; give a file's name, such as 'release.json'.")
-    return Path(path).expanduser()
-
-
 def release_from(data: bytes) -> Release:
     from bayesdp.io.release_reader import read_release
 
@@ -53,22 +39,3 @@ def release_from(data: bytes) -> Release:
         return read_release(decode(data))
     except RecursionError:
         raise InputError("its lists or objects nest too deeply to be a release. Check the file.") from None
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    target = path.resolve()  # write through a link, not over it
-    if target.exists() and not target.is_file():
-        raise InputError("it is a folder or a device. Give the name of a file.")
-    draft = target.with_name(f".bayesdp-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from bayesdp.arrays import Floats, Ints
 from bayesdp.errors import InputError, show, show_some
 from bayesdp.io.delimited import Delimited, as_utf8, column_name, is_blank, with_header
+from bayesdp.io.files import as_path, read_all
 from bayesdp.io.spelling import Spelling, tidied, whole_numbers
 
 PARQUET = (".parquet", ".pq")
@@ -186,7 +187,7 @@ def file_text(path: Path, spelling: Spelling) -> bytes:
     with path.open("rb") as file:
         packing = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(path.suffix.lower())
         try:
-            data = pa.input_stream(file, compression=packing).read() if packing else file.read()
+            data = read_all(pa.input_stream(file, compression=packing) if packing else file, path)
         except OSError as error:
             raise InputError(f"it cannot be read ({error}). Check that the file is whole.") from None
     return as_utf8(data, spelling.encoding)
@@ -196,7 +197,7 @@ def read_rows(source: Any, values: Sequence[str], spelling: Spelling) -> Rows:
     """A pandas or polars frame, or a file. In a text file, the header is the row with one of `values`."""
     first = None
     if is_path(source):
-        path = Path(source).expanduser()
+        path = as_path(source)
         if path.suffix.lower() not in PARQUET:
             headings = [column_name(str(value)) for value in values]
             return Rows.of_text(with_header(file_text(path, spelling), headings), spelling)

@@ -1,7 +1,7 @@
 """What every query is, and how queries combine."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from bayesdp.arrays import (
     OPERATORS,
+    UNARY,
     Arithmetic,
     Array,
     Axes,
@@ -21,10 +22,13 @@ from bayesdp.arrays import (
 )
 from bayesdp.axis import Use
 from bayesdp.domain import Domain
-from bayesdp.errors import InputError, UnsupportedError, show
+from bayesdp.errors import InputError, TooLargeError, UnsupportedError, show
 from bayesdp.grid import Grid
 from bayesdp.mechanisms import Neighbors
+from bayesdp.queries.conditions import checked_depth
 from bayesdp.queries.forms import Form
+
+MAX_TERMS = 20_000
 
 
 class Counts(Protocol):
@@ -74,7 +78,7 @@ class Query(Arithmetic):
         return None if linear is None else Form(*linear)
 
     def _combine(self, symbol: str, other: object, reflected: bool) -> Self:
-        operand = other if isinstance(other, Query) else freeze(f"what {self} is combined with", other)
+        operand = other if isinstance(other, Query) else freeze("what a query is combined with", other)
         return cast(Self, Combined(symbol, *((operand, self) if reflected else (self, operand))))
 
 
@@ -132,6 +136,19 @@ class Combined(Query):
     symbol: str
     left: Any
     right: Any
+    _depth: int = field(init=False)
+    _terms: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        left, right = (
+            (q._depth, q._terms) if isinstance(q, Combined) else (0, 1) for q in (self.left, self.right)
+        )
+        # A query that is used twice is evaluated twice, so a few steps can make very many terms.
+        if (terms := left[1] + right[1]) > MAX_TERMS:
+            raise TooLargeError(
+                f"the query has {terms:,} terms; the limit is {MAX_TERMS:,}. Use .isin or a Histogram."
+            )
+        vars(self).update(_depth=checked_depth(max(left[0], 1 + right[0])), _terms=terms)
 
     def _chain(self) -> tuple[Any, list["Combined"]]:
         # sum(queries) nests leftwards once for each term, too deep to recurse on.
@@ -173,15 +190,22 @@ class Combined(Query):
         terms = [first.right if isinstance(first, Combined) else first, *(link.right for link in links)]
         return (use for term in terms if isinstance(term, Query) for use in term.uses())
 
-    def __repr__(self) -> str:
+    def text(self, operand_text: Callable[[Any], str]) -> str:
+        """`operand_text` writes a constant or a query, in brackets if it needs them."""
         first, links = self._chain()
-        if not links:
-            return join_text(self.left, self.symbol, self.right)
-        text, last = repr(first), getattr(first, "symbol", None)
+        first, links = (first.left, [first, *links]) if isinstance(first, Combined) else (first, links)
+        before, after, last = [], [operand_text(first)], None
         for link in links:
-            text = f"({text})" if last and not {last, link.symbol} <= {"+", "-"} else text
-            text, last = f"{text} {link.symbol} {_operand_text(link.right)}", link.symbol
-        return text
+            if link.symbol in UNARY or (last not in (None, "abs") and not {last, link.symbol} <= {"+", "-"}):
+                before.append(f"{link.symbol}(" if link.symbol in UNARY else "(")
+                after.append(")")
+            if link.symbol not in UNARY:
+                after.append(f" {link.symbol} {operand_text(link.right)}")
+            last = link.symbol
+        return "".join(before[::-1] + after)
+
+    def __repr__(self) -> str:
+        return self.text(_operand_text)
 
 
 def _operand_text(operand: object) -> str:
@@ -191,6 +215,8 @@ def _operand_text(operand: object) -> str:
 
 
 def join_text(left: object, symbol: str, right: object) -> str:
+    if symbol in UNARY:
+        return f"{symbol}({left})"
     return f"{_operand_text(left)} {symbol} {_operand_text(right)}"
 
 

@@ -1,11 +1,12 @@
 """The steps that group a column's values."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from bayesdp.arrays import Array, Ints
 from bayesdp.errors import InputError, show, show_some
@@ -36,9 +37,17 @@ class FloorDivide:
     width: float
 
     def apply(self, key: Key) -> Key:
-        if not (np.abs(key.numbers() / self.width) < 2**63).all():
-            raise InputError(f"{key.labels.name}{self} is past 2**63. Use a larger divisor, or .cut(edges).")
-        quotients, codes = np.unique((key.numbers() // self.width).astype(np.int64), return_inverse=True)
+        numbers = key.numbers()
+        with np.errstate(over="ignore"):
+            if not (np.abs(numbers / float(self.width)) < 2**63).all():
+                raise InputError(
+                    f"{key.labels.name}{self} is past 2**63. Use a larger divisor, or .cut(edges)."
+                )
+        try:
+            floors = numbers // self.width
+        except OverflowError:  # a whole number that the labels' own type cannot hold
+            floors = numbers // float(self.width)
+        quotients, codes = np.unique(floors.astype(np.int64), return_inverse=True)
         return key.regrouped(codes, pd.Index(quotients), key.ordered)
 
     def __str__(self) -> str:
@@ -58,7 +67,7 @@ class Cut:
             codes = edges.searchsorted(key.labels if dated else key.numbers(), side="right") - 1
         except (TypeError, ValueError) as error:
             raise InputError(f"cannot cut at {show(self.edges)}: {error}") from None
-        labels = bins if self.labels is None else pd.Index(self.labels)
+        labels = bins if self.labels is None else pd.Index(self.labels, tupleize_cols=False)
         return key.regrouped(np.where(codes < len(bins), codes, -1), labels, True)
 
     def __str__(self) -> str:
@@ -75,9 +84,13 @@ class Map:
             days = pd.to_datetime(list(self.mapping), format="mixed", errors="coerce")
             lookup = dict(zip(days, self.mapping.values(), strict=True)).get
         groups = [lookup(label) for label in key.labels]
-        if unfit := [group for group in groups if not isinstance(group, Hashable)]:
+        if unfit := [group for group in groups if not is_hashable(group)]:
             raise InputError(f"map gave the group {show(unfit[0])}. Map each label to one text or number.")
         codes, labels = pd.Series(groups, dtype=object).factorize()
+        if not len(labels):
+            raise InputError(
+                f"{key.labels.name}{self} leaves out {show_some(key.labels)}. Give each a group."
+            )
         return key.regrouped(codes, pd.Index(list(labels), tupleize_cols=False), False)
 
     def __str__(self) -> str:

@@ -2,14 +2,15 @@
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
-from bayesdp.arrays import Arithmetic, Array, Bools, positions
+from bayesdp.arrays import Arithmetic, Array, Bools, plain, positions
 from bayesdp.axis import Axis, Use
 from bayesdp.domain import Attribute, Continuous, Domain
 from bayesdp.errors import InputError, TooLargeError, number, positive, show, show_some
@@ -40,7 +41,7 @@ class Column(Condition, Use):
     def __floordiv__(self, width: float) -> "Column":
         """Bins of equal width, labelled by the quotient."""
         positive(f"the divisor of {self}", width)
-        return replace(self, steps=(*self.steps, FloorDivide(_plain(width))))
+        return replace(self, steps=(*self.steps, FloorDivide(plain(width))))
 
     def cut(self, edges: Iterable[Any], labels: Iterable[Any] | None = None) -> "Column":
         """Bins that include their left edge and not their right."""
@@ -154,9 +155,9 @@ class Column(Condition, Use):
                 if isinstance(attribute, range)
                 else (attribute.low, attribute.high)
             )
-            first, last = int(low // step.width), int(high // step.width)
+            first, last = low // step.width, high // step.width
             if last - first <= MAX_CELLS:
-                points = (quotient * step.width for quotient in range(first, last + 1))
+                points = (quotient * step.width for quotient in range(int(first), int(last) + 1))
                 # To 15 digits, or 3 * 0.3 would start a sliver of a bin just below 0.9.
                 return {math.ceil(point) if whole else float(f"{point:.15g}") for point in points}
         raise TooLargeError(
@@ -188,13 +189,13 @@ def as_column(given: str | Column) -> Column:
 def listed(name: str, values: Iterable[Any]) -> tuple[Any, ...]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise InputError(f"{name} got {show(values)}; give a list.")
-    items = tuple(_plain(value) for value in values)
-    if not all(isinstance(value, Hashable) for value in items):
+    items = tuple(plain(value) for value in values)
+    if not is_hashable(items):
         raise InputError(f"{name} got {show(items)}; give a flat list.")
     return items
 
 
-def _refuse_span_of_time(labels: pd.Index, value: Any) -> None:
+def _check_time(labels: pd.Index, value: Any, may_be_span: bool = False) -> None:
     """pandas reads "2024-01" as its first moment, which would drop the rest of January."""
     if not (isinstance(value, str) and isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)):
         return
@@ -202,18 +203,14 @@ def _refuse_span_of_time(labels: pd.Index, value: Any) -> None:
         span = pd.Period(value)
     except ValueError:
         return  # the comparison itself reports this
+    if span is pd.NaT:
+        raise InputError(f"{value!r} is not a date. Write one such as '2024-01-31'.")
     starts = labels.start_time if isinstance(labels, pd.PeriodIndex) else labels.tz_localize(None)
-    if len(later := labels[(starts > span.start_time) & (starts <= span.end_time)]):
+    if not may_be_span and len(later := labels[(starts > span.start_time) & (starts <= span.end_time)]):
         raise InputError(
             f"{value!r} is a span of time that includes {later[0]}. Write one value of {labels.name!r} "
             "in full, or bound the span with >= and <."
         )
-
-
-def _plain(value: Any) -> Any:
-    """A numpy number or text as Python's own, which is exact at any size."""
-    numpy_scalar = isinstance(value, np.generic | np.ndarray) and not value.ndim
-    return value.item() if numpy_scalar and value.dtype.kind in "biufU" else value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,8 +222,9 @@ class Comparison(Condition, Use):
     def __post_init__(self) -> None:
         if isinstance(self.value, Column):
             return
-        object.__setattr__(self, "value", _plain(self.value))
+        object.__setattr__(self, "value", plain(self.value))
         several = isinstance(self.value, Iterable) and not isinstance(self.value, str | bytes | tuple)
+        several = several or not is_hashable(self.value)
         if several or isinstance(self.value, Condition | Arithmetic) or pd.isna(self.value) is True:
             raise InputError(
                 f"{self.column} is compared with {show(self.value)}; give one value. Use .isin for several, "
@@ -247,14 +245,13 @@ class Comparison(Condition, Use):
 
     def _met(self, key: Key, axis: Axis) -> Bools:
         compare = COMPARISONS[self.symbol]
-        if self.symbol not in ("<", ">="):
-            _refuse_span_of_time(key.labels, self.value)
+        _check_time(key.labels, self.value, may_be_span=self.symbol in ("<", ">="))
         binned = axis.edges is not None and not self.column.steps
         by_value = is_quantity(key.labels) and not isinstance(key.labels, pd.IntervalIndex)
         if binned or (by_value and self.symbol not in ("==", "!=")):
             try:
                 met = compare(key.labels, self._comparable(key.labels))
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, OverflowError):
                 raise InputError(
                     f"`{self}` compares values such as {show(key.labels[0])} with {show(self.value)}. "
                     "Give a value of the same kind."
@@ -319,37 +316,36 @@ class Membership(Condition, Use):
     columns: tuple[Column, ...]
     rows: tuple[tuple[Any, ...], ...]
 
-    def _as_comparisons(self) -> Condition:
-        rows = ([c == v for c, v in zip(self.columns, row, strict=True)] for row in self.rows)
-        return Junction("or", tuple(Junction("and", tuple(row)) for row in rows))
+    def __post_init__(self) -> None:
+        if not is_hashable(self.rows):
+            raise InputError(f"`{self}` has a list where a label belongs; give a flat list.")
 
     def mask(self, grid: Grid) -> Bools:
-        if any(grid.axis(column.name).edges is not None for column in self.columns):
-            return self._as_comparisons().mask(grid)
-        keys = [column.key(grid) for column in self.columns]
-        for row in self.rows:
-            for key, value in zip(keys, row, strict=True):
-                _refuse_span_of_time(key.labels, value)
-        # Labels that no row lists are all alike, so they share the place 0.
-        places, rows = [], []
-        for index, (column, key) in enumerate(zip(self.columns, keys, strict=True)):
-            by_label, by_row = self._ranks(index, key)
-            places.append(grid.spread(column.name, by_label[key.codes], strict=len(keys) > 1))
-            rows.append(by_row)
-        met = np.zeros([ranks.max(initial=0) + 1 for ranks in rows], dtype=bool)
-        met[tuple(rows)] = True
-        if len(keys) == 1:
-            return grid.spread(column.name, met[by_label[key.codes]])
-        return np.asarray(met[tuple(places)])
+        # Each row, and each cell, gets a number for the labels that it has so far. 0 is for no row's.
+        cells, rows = np.zeros((), dtype=np.int64), np.zeros(len(self.rows), dtype=np.int64)
+        for index, column in enumerate(self.columns):
+            key = column.key(grid)
+            by_label, by_row = self._ranks(index, key, grid.axis(column.name))
+            if len(self.columns) == 1:
+                return grid.spread(column.name, by_label[key.codes] > 0)
+            rows, distinct = pd.factorize(rows * (len(rows) + 1) + by_row)
+            cells = cells * (len(rows) + 1) + grid.spread(column.name, by_label[key.codes])
+            cells, rows = 1 + pd.Index(distinct).get_indexer(cells.reshape(-1)).reshape(cells.shape), 1 + rows
+        return np.asarray(cells > 0)
 
-    def _ranks(self, index: int, key: Key) -> tuple[Array, Array]:
+    def _ranks(self, index: int, key: Key, axis: Axis) -> tuple[Array, Array]:
         """A number from 1 up for each listed label of one column: by the column's labels, and by row."""
-        distinct, by_row = np.unique(
-            positions("isin", key.labels, [row[index] for row in self.rows]), return_inverse=True
-        )
-        by_label = np.zeros(len(key.labels), dtype=np.int64)
-        by_label[distinct] = 1 + np.arange(len(distinct))
-        return by_label, 1 + by_row
+        values = [row[index] for row in self.rows]
+        if axis.edges is not None and not self.columns[index].steps:  # a listed value has a bin of its own
+            ranks = {value: rank for rank, value in enumerate(values, 1)}
+            by_label, by_row = ([ranks.get(v, 0) for v in each] for each in (key.labels.tolist(), values))
+            return np.array(by_label, dtype=np.int64), np.array(by_row, dtype=np.int64)
+        for value in values:
+            _check_time(key.labels, value)
+        distinct, inverse = np.unique(positions("isin", key.labels, values), return_inverse=True)
+        listed = np.zeros(len(key.labels), dtype=np.int64)
+        listed[distinct] = 1 + np.arange(len(distinct))
+        return listed, 1 + inverse
 
     def uses(self) -> Iterator[Use]:
         yield self
@@ -362,15 +358,20 @@ class Membership(Condition, Use):
         for index, column in enumerate(self.columns):
             if column.name == name:
                 key = column._key(axis)
-                ranks = self._ranks(index, key)[0][key.codes]
+                ranks = self._ranks(index, key, axis)[0][key.codes]
                 ranks = np.where(key.codes < 0, -1, ranks if len(self.columns) > 1 else ranks > 0)
                 found = found * (len(key.labels) + 2) + ranks
         return found
 
     def breaks(self, name: str, attribute: Attribute) -> set[float]:
-        if all(column.name != name for column in self.columns):
-            return set()
-        return {point for use in self._as_comparisons().uses() for point in use.breaks(name, attribute)}
+        points: set[float] = set()
+        for index, column in enumerate(self.columns):
+            if column.name == name and column.steps:
+                points |= column.breaks(name, attribute)
+            elif column.name == name:
+                for row in self.rows:
+                    points |= Comparison(column, "==", row[index]).breaks(name, attribute)
+        return points
 
     def __repr__(self) -> str:
         if len(self.columns) == 1:

@@ -7,14 +7,31 @@ import numpy as np
 
 from bayesdp.arrays import Bools
 from bayesdp.axis import Use
-from bayesdp.errors import InputError, show
+from bayesdp.errors import InputError, TooLargeError, show
 from bayesdp.grid import Grid
+
+# Well inside Python's own limit, as each level takes a few calls.
+MAX_DEPTH = 100
+
+
+def too_deep() -> TooLargeError:
+    return TooLargeError(
+        f"it nests more than {MAX_DEPTH} levels deep, which is the limit. Write it more simply, with .isin "
+        "or a Histogram for many alike parts."
+    )
+
+
+def checked_depth(depth: int) -> int:
+    if depth > MAX_DEPTH:
+        raise too_deep()
+    return depth
 
 
 class Condition:
     """A set of cells. Combine conditions with `&`, `|` and `~`."""
 
     __array_ufunc__ = None
+    depth = 0
 
     def mask(self, grid: Grid) -> Bools:
         """Which cells meet the condition, shaped to broadcast over the grid."""
@@ -63,6 +80,9 @@ class Junction(Condition):
     word: str
     parts: tuple[Condition, ...]
 
+    def __post_init__(self) -> None:
+        vars(self).update(depth=checked_depth(1 + max((part.depth for part in self.parts), default=0)))
+
     @staticmethod
     def of(word: str, *sides: object) -> "Junction":
         # Kept flat, so that a condition built in a loop does not nest once for each turn.
@@ -88,6 +108,9 @@ class Junction(Condition):
 class Not(Condition):
     part: Condition
 
+    def __post_init__(self) -> None:
+        vars(self).update(depth=checked_depth(1 + self.part.depth))
+
     def mask(self, grid: Grid) -> Bools:
         return ~self.part.mask(grid)
 
@@ -95,4 +118,4 @@ class Not(Condition):
         return self.part.uses()
 
     def __repr__(self) -> str:
-        return f"not {self.part}" if str(self.part).isidentifier() else f"not ({self.part})"
+        return f"not {text}" if (text := str(self.part)).isidentifier() else f"not ({text})"

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Axes, PerCell, Table, align, shape_of
-from bayesdp.errors import InputError
+from bayesdp.arrays import Axes, PerCell, Table, align, check_axes, shape_of
+from bayesdp.domain import MAX_CELLS
+from bayesdp.errors import InputError, TooLargeError
+
+
+def check_entries(axes: Axes) -> None:
+    check_axes(len(axes))
+    if (entries := math.prod(shape_of(axes))) > MAX_CELLS:
+        raise TooLargeError(f"the table has {entries:,} entries; the limit is {MAX_CELLS:,}. Use fewer keys.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,7 @@ class Form:
             return self._with_constant(symbol, other)
         if symbol not in ("+", "-", "/") or self.divisors is not None or other.divisors is not None:
             return None
+        check_entries(tuple({axis.name: axis for axis in self.axes + other.axes}.values()))
         # Tables of row numbers, so that entries pair up as they do in an answer.
         mine = self._rows().apply(lambda left, right: left + 0 * right, other._rows())
         theirs = self._rows().apply(lambda left, right: 0 * left + right, other._rows())

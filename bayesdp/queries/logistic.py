@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from bayesdp.arrays import Axes, Floats
 from bayesdp.domain import Domain
-from bayesdp.errors import InputError, naming, number, positive, show, show_some
+from bayesdp.errors import InputError, flag, naming, number, positive, show, show_some
 from bayesdp.grid import Records
 from bayesdp.mechanisms import Neighbors
 from bayesdp.queries.base import RecordQuery
@@ -32,12 +32,6 @@ def _clipped(vectors: Floats, limit: float | None, order: int) -> Floats:
     if limit is None:
         return vectors
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, order, axis=0) / limit, 1))
-
-
-def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} is {show(value)}; give True or False.")
-    return bool(value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -166,7 +160,7 @@ class SecondMoments(FeatureQuery):
     def __init__(self, *features: str | Sequence[str], intercept: bool = False) -> None:
         with naming("SecondMoments"):
             listed = features[0] if len(features) == 1 and not isinstance(features[0], str) else features
-            self._set(None, listed, _flag("intercept", intercept))  # type: ignore[arg-type]
+            self._set(None, listed, flag("intercept", intercept))  # type: ignore[arg-type]
 
     def axes(self, domain: Domain) -> Axes:
         pairs = combinations_with_replacement(super().axes(domain)[0], 2)
@@ -226,7 +220,7 @@ class LogisticCoefficients(FeatureQuery):
             self._set(
                 _label(label),
                 features,
-                _flag("intercept", intercept),
+                flag("intercept", intercept),
                 penalty=positive("penalty", penalty),
                 intercept_penalty=None if intercept_penalty is None else float(intercept_penalty),
                 data_norm=None if data_norm is None else positive("data_norm", data_norm),

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bayesdp.arrays import Array, Axes, Table, freeze
 from bayesdp.axis import Use
-from bayesdp.errors import InputError, TooLargeError, show
+from bayesdp.errors import InputError, TooLargeError, flag, show
 from bayesdp.grid import Grid, is_quantity
 from bayesdp.queries.base import Counts, project
 from bayesdp.queries.columns import Column, listed
@@ -48,7 +48,7 @@ class Cdf(_InOrder):
     def __init__(
         self, column: str | Column, where: Condition | None = None, *, normalize: bool = True
     ) -> None:
-        self._set([column], where, normalize=normalize)
+        self._set([column], where, normalize=flag("normalize", normalize))
 
     def linear_map(self, grid: Grid) -> tuple[sparse.csc_array, Axes] | None:
         form = None if self.normalize else self.form(grid)
@@ -100,9 +100,7 @@ class Quantile(_InOrder):
             candidates = listed("candidates", candidates)
             if not candidates or len(set(candidates)) < len(candidates):
                 raise InputError(f"candidates is {show(candidates)}; give at least one, and each once.")
-        if not isinstance(count_ties, bool):
-            raise InputError(f"count_ties is {show(count_ties)}; give True or False.")
-        self._set([column], where, q=shares, candidates=candidates, count_ties=count_ties)
+        self._set([column], where, q=shares, candidates=candidates, count_ties=flag("count_ties", count_ties))
 
     def uses(self) -> Iterator[Use]:
         if self.candidates is None:
@@ -138,7 +136,10 @@ class Quantile(_InOrder):
     def _rounded_up(self, grid: Grid) -> tuple[sparse.csr_array, pd.Index]:
         """The histogram of the lowest candidate at or above each record, or else the highest."""
         assert self.candidates is not None
-        labels = pd.Index(self.candidates).sort_values()
+        try:
+            labels = pd.Index(self.candidates, tupleize_cols=False).sort_values()
+        except TypeError:
+            raise InputError(f"candidates is {show(self.candidates)}; give values of one kind.") from None
         rows = sum(((self.keys[0] > c).mask(grid) for c in labels[:-1]), np.zeros((), dtype=np.int64))
         return grouping(grid.flat(rows), len(labels), self._selected(grid) * 1).tocsr(), labels
 

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from bayesdp.arrays import Array, Axes, Bools, Ints, PerCell, Table, align, freeze, shape_of
 from bayesdp.axis import Summed, Use
-from bayesdp.errors import InputError, TooLargeError, as_bounds, show
-from bayesdp.grid import MAX_CELLS, Grid
+from bayesdp.errors import InputError, as_bounds, show
+from bayesdp.grid import Grid
 from bayesdp.queries.base import Counts, LinearQuery, Query, project
 from bayesdp.queries.columns import Column, as_column
 from bayesdp.queries.conditions import Condition, as_condition
-from bayesdp.queries.forms import Form
+from bayesdp.queries.forms import Form, check_entries
 
 
 def grouping(rows: Ints, entries: int, weights: Array) -> sparse.csc_array:
@@ -51,10 +51,7 @@ class Statistic(Query):
         )
         if len({axis.name for axis in axes}) < len(axes):
             raise InputError(f"the keys {names} repeat one; give each once.")
-        if (entries := math.prod(shape_of(axes))) > MAX_CELLS:
-            raise TooLargeError(
-                f"the table has {entries:,} entries; the limit is {MAX_CELLS:,}. Use fewer keys."
-            )
+        check_entries(axes)
         rows = np.zeros((), dtype=np.int64)
         for column, key in zip(self.keys, keys, strict=True):
             rows = rows * len(key.labels) + grid.spread(column.name, key.codes)
