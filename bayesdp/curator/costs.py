@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesdp.errors import InputError, number, positive, show
 from bayesdp.mechanisms import Budget
+from bayesdp.mechanisms.privacy import renyi_conversion
 
 _LEAST, _MOST = 1e-30, 1e30
 
@@ -39,9 +40,8 @@ def rho_within(epsilon: Fraction, delta: Fraction) -> Fraction:
     """A ρ for which ρ-zCDP gives (ε, δ)-DP: `PrivacyCost.epsilon_at`, solved for ρ at the best order."""
     if not (epsilon and delta):
         return Fraction(0)
-    excess = np.geomspace(1e-4, 1e8, 20_000)
-    order = 1 + excess
-    rho = (float(epsilon) - np.log(excess / order) + (math.log(delta) + np.log(order)) / excess) / order
+    orders, offsets = renyi_conversion(float(delta))
+    rho = (float(epsilon) - offsets) / orders
     return exact(float(f"{max(rho.max(), 0) * (1 - 1e-6):.7g}"))  # rounded down
 
 

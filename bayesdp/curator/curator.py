@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from os import PathLike
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ from bayesdp.domain import Domain
 from bayesdp.errors import InputError, naming, show, whole
 from bayesdp.inference.logistic.result import LogisticPosterior
 from bayesdp.mechanisms import Budget, Neighbors
+from bayesdp.mechanisms.privacy import checked_neighbors
 from bayesdp.observation import Observation
 from bayesdp.posterior import Posterior
 from bayesdp.queries import Cdf, Column, Condition, Quantile, Query
@@ -53,9 +54,8 @@ class Curator(ThresholdTasks):
         neighbors: Neighbors | None = None,
     ) -> None:
         with naming("Curator"):
-            neighbors = ("add/remove" if n is None else "replace") if neighbors is None else neighbors
-            if neighbors not in get_args(Neighbors):
-                raise InputError(f"neighbors is {show(neighbors)}; give 'add/remove' or 'replace'.")
+            usual = "add/remove" if n is None else "replace"
+            neighbors = checked_neighbors(usual if neighbors is None else neighbors)
             if person is not None and (n is not None or neighbors == "replace"):
                 raise InputError(
                     "with person=, the number of rows that are kept is private. Leave out n= and neighbors=."

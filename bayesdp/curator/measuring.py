@@ -97,6 +97,12 @@ class ComposedObservation(Observation):
         return f"Observation({self.query}, result={self.result}, from {len(self.parts)} parts)"
 
 
+def composed(
+    protected: Protected, query: Query, cost: Cost, result: Any, parts: tuple[Observation, ...]
+) -> Observation:
+    return ComposedObservation(query, FromParts(), result=result, parts=parts, **protected.stated(cost))
+
+
 def _measure_mean(protected: Protected, query: Mean, cost: Cost) -> Observation:
     domain, terms, filtered = protected.domain, protected.terms, bool(protected.filters)
     low, high = span_of(query, domain)
@@ -113,8 +119,7 @@ def _measure_mean(protected: Protected, query: Mean, cost: Cost) -> Observation:
     parts = tuple(request.answer(grant) for request in requests)
     count: Any = parts[1].result if counted else terms.n
     mean = np.clip(centre + parts[0].result / np.maximum(count, 1), low, high)
-    stated: dict[str, Any] = {"neighbors": terms.neighbors, "max_rows": terms.max_rows, **cost.keywords()}
-    return ComposedObservation(query, FromParts(), result=mean, parts=parts, **stated)
+    return composed(protected, query, cost, mean, parts)
 
 
 def share(cost: Cost, part: Fraction) -> Cost:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import and_
 from typing import Any, NoReturn
 
 import numpy as np
@@ -87,10 +89,7 @@ class Protected:
     @property
     def where(self) -> Condition | None:
         """What the rows meet. A recorded query must have it, for it describes the whole data set."""
-        joined = None
-        for each in self.filters:
-            joined = each.condition if joined is None else joined & each.condition
-        return joined
+        return reduce(and_, (each.condition for each in self.filters)) if self.filters else None
 
     def filtered(self, condition: Condition | None) -> "Protected":
         if condition is None:
@@ -129,10 +128,13 @@ class Protected:
             )
         return Schema(self.domain, known)
 
+    def stated(self, cost: Cost) -> dict[str, Any]:
+        """This curator's terms and a cost, as the keywords of an `Observation`."""
+        return {"neighbors": self.terms.neighbors, "max_rows": self.terms.max_rows, **cost.keywords()}
+
     def observation(self, query: Any, mechanism: Any, cost: Cost, result: Any, **more: Any) -> Observation:
         """An observation under this curator's terms. It is not yet recorded."""
-        stated = {"neighbors": self.terms.neighbors, "max_rows": self.terms.max_rows, **cost.keywords()}
-        return Observation(query, mechanism, result=result, **{**stated, **more})
+        return Observation(query, mechanism, result=result, **(self.stated(cost) | more))
 
     def record(self, observation: Observation) -> Observation:
         """Add to the release. It must resolve, so try it with a made-up result before paying."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Axes, Bools, Floats, PerCell, align, freeze
 from bayesdp.errors import InputError, show
-from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed
+from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed, finite_answer
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 from bayesdp.mechanisms.steps import Clamp, Keep, Round, Span, Step, Times, parameter_text
 
@@ -36,6 +36,7 @@ class Additive(Mechanism):
     # The field that holds the size of the noise.
     noise_field: ClassVar[str | None]
     sd_per_size: ClassVar[float] = 1.0
+    log_concave = True
 
     steps: tuple[Step, ...] = field(default=(), kw_only=True)
 
@@ -151,10 +152,7 @@ class Additive(Mechanism):
                 return stated
         size = stated.noise * ROUNDING_SLACK
         if budget != Budget() and sensitivity.known and not self.meets(size, budget, sensitivity):
-            raise InputError(
-                f"{stated} is too little noise for {budget}; it gives {stated.cost(sensitivity)}. "
-                "Check the noise, neighbors, max_rows and sensitivity, or leave the budget out."
-            )
+            raise stated._too_little(budget, sensitivity)
         return stated
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:
@@ -251,9 +249,7 @@ class Additive(Mechanism):
         return np.asarray(values)
 
     def simulate(self, true: ArrayLike, seed: Seed = None, *, n: int | None = None) -> Array:
-        values = np.asarray(true)
-        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-            raise InputError(f"the true answer is {show(true)}; give finite numbers.")
+        values = finite_answer(true)
         for given in self.per_cell:
             if isinstance(given, pd.Series) or values.shape[-given.ndim :] != given.shape:
                 raise InputError(

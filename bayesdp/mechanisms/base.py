@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Axes, Bools, Floats, PerCell
+from bayesdp.errors import InputError, show
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -36,6 +37,9 @@ class CellLikelihood:
 class Mechanism:
     """A way of turning a query's true answer into a result."""
 
+    # Whether each result's log-likelihood is concave in its true answer.
+    log_concave: ClassVar[bool] = False
+
     @property
     def suppresses(self) -> bool:
         """Whether NaN is one of its results."""
@@ -57,6 +61,12 @@ class Mechanism:
     def calibrated(self, budget: Budget, sensitivity: Sensitivity) -> Self:
         """A copy with its noise taken from the budget; if it is stated, itself, checked against that."""
         return self
+
+    def _too_little(self, budget: Budget, sensitivity: Sensitivity) -> InputError:
+        return InputError(
+            f"{self} is too little noise for {budget}; it gives {self.cost(sensitivity)}. "
+            "Check the noise, neighbors, max_rows and sensitivity, or leave the budget out."
+        )
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:
         raise NotImplementedError
@@ -81,3 +91,10 @@ class Mechanism:
     def simulate(self, true: ArrayLike, seed: Seed = None, *, n: int | None = None) -> Array:
         """A result for this true answer. For simulation only: numpy's noise is not safe for private data."""
         raise NotImplementedError
+
+
+def finite_answer(true: ArrayLike) -> Array:
+    values = np.asarray(true)
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise InputError(f"the true answer is {show(true)}; give finite numbers.")
+    return values

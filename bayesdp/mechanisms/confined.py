@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Floats
-from bayesdp.errors import InputError, number, positive, show
-from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed
+from bayesdp.errors import InputError, number, positive
+from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed, finite_answer
 from bayesdp.mechanisms.laplace import DiscreteLaplace, Laplace
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
@@ -57,13 +57,9 @@ class Confined(Mechanism):
     def calibrated(self, budget: Budget, sensitivity: Sensitivity) -> Self:
         if self.discrete and (sensitivity.fractional or not sensitivity.known):
             raise InputError(f"{self} is for whole numbers. Use FoldedLaplace for this query.")
-        if budget != Budget() and not budget.delta and sensitivity.known:
-            cost = self.cost(sensitivity)
-            if (
-                cost.epsilon
-                > min(budget.epsilon or math.inf, math.sqrt(2 * (budget.rho or math.inf))) * ROUNDING_SLACK
-            ):
-                raise InputError(f"{self} is too little noise for {budget}; it gives {cost}. Check both.")
+        is_checkable = budget != Budget() and not budget.delta and sensitivity.known
+        if is_checkable and self.cost(sensitivity).epsilon > budget.pure_epsilon * ROUNDING_SLACK:
+            raise self._too_little(budget, sensitivity)
         return self
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:
@@ -91,9 +87,7 @@ class Confined(Mechanism):
         return CellLikelihood(parameters, log, log_tail, self.likeliest(result, n), spread)
 
     def simulate(self, true: ArrayLike, seed: Seed = None, *, n: int | None = None) -> Array:
-        values = np.asarray(true)
-        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-            raise InputError(f"the true answer is {show(true)}; give finite numbers.")
+        values = finite_answer(true)
         return np.asarray(self.draw(self.confine(values.astype(np.float64)), np.random.default_rng(seed)))[()]
 
     def __repr__(self) -> str:

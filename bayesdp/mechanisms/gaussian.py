@@ -1,7 +1,6 @@
 """Gaussian noise, continuous and discrete."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,19 +11,11 @@ from bayesdp.arrays import Array, Floats, PerCell
 from bayesdp.errors import InputError, show
 from bayesdp.mechanisms.additive import Additive
 from bayesdp.mechanisms.laplace import DiscreteLaplace
-from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
+from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity, least_noise
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 # Bernoulli numbers over factorials: B2 / 2!, B4 / 4!, ...
 _EULER_MACLAURIN = (1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000)
-
-
-def _smallest(is_enough: Callable[[float], bool]) -> float:
-    low, high = 1e-6, 1e15
-    for _ in range(64):
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
-    return high
 
 
 def continuous_delta(epsilon: float, shift: float) -> float:
@@ -106,14 +97,16 @@ class _ConcentratedNoise(Additive):
         if self.calibration == "classical":
             return reach * math.sqrt(2 * math.log(1.25 / delta)) / epsilon
         if self.calibration == "analytic":
-            return reach * _smallest(lambda sigma: continuous_delta(epsilon, 1 / sigma) <= delta)
+            return reach * least_noise(lambda sigma: continuous_delta(epsilon, 1 / sigma) <= delta)
         if self.calibration == "zcdp":
-            return reach * _smallest(lambda s: PrivacyCost(math.inf, 0.5 / s**2).epsilon_at(delta) <= epsilon)
+            return reach * least_noise(
+                lambda s: PrivacyCost(math.inf, 0.5 / s**2).epsilon_at(delta) <= epsilon
+            )
         if not sensitivity.moves_one_entry:
             raise InputError(
                 "calibration='discrete' needs a query in which a person moves one entry. Give sigma=."
             )
-        return _smallest(lambda sigma: self._delta(epsilon, np.array(sigma), sensitivity) <= delta)
+        return least_noise(lambda sigma: self._delta(epsilon, np.array(sigma), sensitivity) <= delta)
 
 
 class Gaussian(_ConcentratedNoise):

@@ -25,7 +25,7 @@ class _PureNoise(Additive):
         return PrivacyCost.pure(sensitivity.norm(1, size))
 
     def size_for(self, budget: Budget, sensitivity: Sensitivity) -> float:
-        return sensitivity.norm(1) / min(budget.epsilon or math.inf, math.sqrt(2 * (budget.rho or math.inf)))
+        return sensitivity.norm(1) / budget.pure_epsilon
 
 
 class Laplace(_PureNoise):

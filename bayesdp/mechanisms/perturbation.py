@@ -41,14 +41,11 @@ class OutputPerturbation(Perturbation):
     """The vector b is added to the answer. Left out, `scale` is the L2 sensitivity / ε."""
 
     def calibrated(self, budget: Budget, sensitivity: Sensitivity) -> Self:
-        epsilon = min(budget.epsilon or math.inf, math.sqrt(2 * (budget.rho or math.inf)))
+        epsilon = budget.pure_epsilon
         if self.scale is None and epsilon < math.inf:
             return replace(self, scale=sensitivity.norm(2) / epsilon)
         if sensitivity.known and self.cost(sensitivity).epsilon > epsilon * ROUNDING_SLACK:
-            raise InputError(
-                f"{self} is too little noise for {budget}; it gives {self.cost(sensitivity)}. "
-                "Check the noise, the penalty and neighbors, or leave the budget out."
-            )
+            raise self._too_little(budget, sensitivity)
         return self
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:

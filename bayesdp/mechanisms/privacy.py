@@ -3,17 +3,39 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 from scipy import sparse
 
 from bayesdp.arrays import Floats, column_fingerprints, has_fractions
-from bayesdp.errors import InputError, TooLargeError, probability
+from bayesdp.errors import InputError, TooLargeError, probability, show
 
 Neighbors: TypeAlias = Literal["add/remove", "replace"]
 
 _MAX_COMPARED_WEIGHTS = 2**31
+
+
+def checked_neighbors(given: Any) -> Neighbors:
+    if not isinstance(given, str) or given not in get_args(Neighbors):
+        raise InputError(f"neighbors is {show(given)}; give 'add/remove' or 'replace'.")
+    return cast(Neighbors, given)
+
+
+def least_noise(is_enough: Callable[[float], bool]) -> float:
+    """The least size from 1e-6 to 1e15 that is enough, or else the greatest."""
+    low, high = 1e-6, 1e15
+    for _ in range(64):
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high
+
+
+def renyi_conversion(delta: float) -> tuple[Floats, Floats]:
+    """Many Rényi orders, and an offset for each: ρ-zCDP gives ε = order * ρ + offset at this δ."""
+    excess = np.geomspace(1e-4, 1e8, 20_000)
+    orders = 1 + excess
+    return orders, np.log(excess / orders) - (math.log(delta) + np.log(orders)) / excess
 
 
 @dataclass(frozen=True)
@@ -23,6 +45,11 @@ class Budget:
     epsilon: float | None = None
     delta: float | None = None
     rho: float | None = None
+
+    @property
+    def pure_epsilon(self) -> float:
+        """The largest pure ε that is within it."""
+        return min(self.epsilon or math.inf, math.sqrt(2 * (self.rho or math.inf)))
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value:g}" for name, value in vars(self).items() if value is not None)
@@ -44,11 +71,8 @@ class PrivacyCost:
 
     def epsilon_at(self, delta: float) -> float:
         """An ε for which (ε, `delta`)-DP holds, at the best of many Rényi orders."""
-        excess = np.geomspace(1e-4, 1e8, 20_000)
-        order = 1 + excess
-        converted = order * self.rho + np.log(excess / order)
-        converted -= (math.log(probability("delta", delta)) + np.log(order)) / excess
-        return min(self.epsilon, max(float(converted.min()), 0.0))
+        orders, offsets = renyi_conversion(probability("delta", delta))
+        return min(self.epsilon, max(float((orders * self.rho + offsets).min()), 0.0))
 
     def __repr__(self) -> str:
         if math.isinf(self.rho):

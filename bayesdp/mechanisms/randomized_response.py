@@ -22,6 +22,8 @@ class RandomizedResponse(Mechanism):
     categories it is how many named each.
     """
 
+    log_concave = True
+
     p: float | None = None
 
     def __post_init__(self) -> None:
@@ -56,17 +58,14 @@ class RandomizedResponse(Mechanism):
                 "under RandomizedResponse every record reports one category. "
                 "Use a Count, or a Histogram with no where=."
             )
-        allowed = min(budget.epsilon or math.inf, math.sqrt(2 * (budget.rho or math.inf)))
+        allowed = budget.pure_epsilon
         if self.p is None and math.isfinite(allowed):
             others = max(matrix.shape[0], 2) - 1
             return replace(
                 self, p=min(1 / (1 + others * math.exp(-allowed / sensitivity.max_rows)), 1 - 1e-16)
             )
-        spent = self.cost(sensitivity)
-        if spent.epsilon > allowed * ROUNDING_SLACK:
-            raise InputError(
-                f"{self} is too little noise for {budget}; it gives {spent}. Check p or the budget."
-            )
+        if self.cost(sensitivity).epsilon > allowed * ROUNDING_SLACK:
+            raise self._too_little(budget, sensitivity)
         return self
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:

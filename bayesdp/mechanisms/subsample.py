@@ -25,6 +25,8 @@ class Subsample(Mechanism):
     of a table has votes of its own. This limits overfitting; it is not private.
     """
 
+    log_concave = True
+
     votes: int
 
     def __post_init__(self) -> None:
