@@ -20,9 +20,9 @@ def release_of(result=RESULT, mechanism=NOISE, days=DAYS, n=None, **keywords):
     return bd.Release(bd.Domain(day=days), observation, n)
 
 
-def exact_moments(release, scale):
+def exact_moments(release, noise):
     """Each count's mean and sd, from dense matrices over every level and count. Also the log evidence."""
-    ladder, counts, noise = levels.Levels(Panel.of(release)), np.arange(600), stats.dlaplace(1 / scale)
+    ladder, counts = levels.Levels(Panel.of(release)), np.arange(600)
     chances = np.array([noise.cdf(39 - counts) if np.isnan(y) else noise.pmf(y - counts) for y in RESULT])
 
     def law(shape, factor=1):
@@ -56,11 +56,13 @@ def test_draws_follow_the_model(monkeypatch):
     monkeypatch.setattr(engine, "_TIDE_SD", 0)
     posterior = bd.fit(release_of(), draws=20_000, seed=1)
     answer = posterior.ask(bd.Histogram("day"))
-    mean, sd, log_evidence = exact_moments(release_of(), 6)
+    mean, sd, log_evidence = exact_moments(release_of(), stats.dlaplace(1 / 6))
     assert np.abs((answer.mean - mean) / answer.mcse).max() < 4.5
     assert answer.sd == pytest.approx(sd, rel=0.05)
     assert posterior.log_marginal_likelihood == pytest.approx(log_evidence, abs=0.05)
-    assert np.abs((answer.mean - exact_moments(release_of(), 8)[0]) / answer.mcse).max() > 10
+    assert (
+        np.abs((answer.mean - exact_moments(release_of(), stats.dlaplace(1 / 8))[0]) / answer.mcse).max() > 10
+    )
 
 
 @pytest.fixture(scope="module")

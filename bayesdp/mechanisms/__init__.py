@@ -3,6 +3,7 @@
 from bayesdp.mechanisms.additive import Additive
 from bayesdp.mechanisms.base import CellLikelihood, Mechanism
 from bayesdp.mechanisms.confined import BoundedLaplace, Confined, FoldedDiscreteLaplace, FoldedLaplace
+from bayesdp.mechanisms.custom import NoiseLaw
 from bayesdp.mechanisms.exact import Bounds, Exact
 from bayesdp.mechanisms.gaussian import DiscreteGaussian, Gaussian
 from bayesdp.mechanisms.laplace import DiscreteLaplace, Laplace
@@ -28,6 +29,7 @@ __all__ = [
     "Laplace",
     "Mechanism",
     "Neighbors",
+    "NoiseLaw",
     "PermuteAndFlip",
     "PrivacyCost",
     "RandomizedResponse",

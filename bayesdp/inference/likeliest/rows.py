@@ -9,8 +9,7 @@ from scipy.special import xlogy
 
 from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.measurement import Measurement
-from bayesdp.mechanisms import Bounds, RandomizedResponse, Subsample
-from bayesdp.mechanisms.additive import Additive
+from bayesdp.mechanisms import Bounds, RandomizedResponse
 from bayesdp.mechanisms.base import CellLikelihood
 from bayesdp.mechanisms.confined import Confined
 from bayesdp.release import Release
@@ -38,8 +37,7 @@ def is_concave(release: Release, measurement: Measurement) -> bool:
     """Whether `rows_of` gives its true likelihood, and not a stand-in."""
     cells = measurement.mechanism.cell_likelihood(measurement.result, release.known_total)
     lattice = getattr(measurement.mechanism, "discrete", False) and measurement.sensitivity.fractional
-    known = isinstance(measurement.mechanism, Additive | RandomizedResponse | Subsample)
-    if cells is None or not known or measurement.link != "identity":
+    if cells is None or not measurement.mechanism.log_concave or measurement.link != "identity":
         return False
     return not (lattice and cells.spread.any())
 
