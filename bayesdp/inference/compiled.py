@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numba
-from numba.core import event
+
+from bayesdp.inference.compiler import KernelCompiler, RoutineCompiler, ignore_constants, keep_on_disk
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -18,12 +18,11 @@ Result = TypeVar("Result")
 
 _PACKAGE = Path(__file__).parent.parent
 _SHARED = (
-    "inference/compiled.py",
+    "inference/compile[dr].py",
     "inference/kernels/*.py",
     "inference/mcmc/kernels/*.py",
     "mechanisms/selection.py",
 )
-_EDITION_MARK = "_edition_"
 # Kernels are handed all of their arrays, so they need not count references (_nrt), which is slow.
 _OPTIONS = {
     "_nrt": False,
@@ -32,7 +31,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "fastmath": {"contract"},
 }
-ROUTINE_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
+ROUTINE_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
 
 
 @cache
@@ -45,48 +44,27 @@ def _edition(folder: Path) -> str:
     own = folder.glob("*.py" if folder.name == "kernels" else "kernels/*.py")
     sources = sorted({*own, *(path for pattern in _SHARED for path in _PACKAGE.glob(pattern))})
     digest = hashlib.sha256(numba.__version__.encode().join(path.read_bytes() for path in sources))
-    return _EDITION_MARK + digest.hexdigest()[:10]
+    return "_edition_" + digest.hexdigest()[:10]
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Compile a function that Python calls. It may call its own engine's routines, and the shared ones."""
     function.__qualname__ += _edition(Path(function.__code__.co_filename).parent)
-    compiled: Callable[Arguments, Result]
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable
-        compiled = numba.njit(**_OPTIONS)(function)
+    compiled: Callable[Arguments, Result] = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    keep_on_disk(compiled)
     return compiled
 
 
-def routine(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def routine(function: Callable[Arguments, Result], **options: Any) -> Callable[Arguments, Result]:
     """Compile a function that only kernels call."""
-    compiled: Callable[Arguments, Result] = numba.njit(**ROUTINE_OPTIONS)(function)
+    compiled: Callable[Arguments, Result] = numba.njit(**ROUTINE_OPTIONS | options)(function)
+    ignore_constants(compiled)
     return compiled
 
 
 def summing_routine(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A routine whose sums may be taken in any order, which lets them use vector instructions."""
-    options = {**ROUTINE_OPTIONS, "fastmath": {"contract", "reassoc"}}
-    compiled: Callable[Arguments, Result] = numba.njit(**options)(function)
-    return compiled
-
-
-class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and _EDITION_MARK in started.data["dispatcher"].py_func.__qualname__:
-            self.given = True
-            print(
-                "bayesdp: compiling the engine. This can take half a minute, and is cached.", file=sys.stderr
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompilationNotice())
+    return routine(function, fastmath={"contract", "reassoc"})
 
 
 def thread_count() -> int:

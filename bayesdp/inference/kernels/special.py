@@ -1,4 +1,4 @@
-"""A special function and a search, for the kernels of the engines on whole counts."""
+"""A special function, and look-ups in sorted tables."""
 
 import math
 
@@ -29,3 +29,10 @@ def last_at_most(values: Floats, first: int, stop: int, target: float) -> int:
         first += half if values[np.uint64(first + half)] <= target else 0
         length -= half
     return first
+
+
+@routine
+def on_panel(panels: Floats, panel: int, value: float) -> float:
+    """A column of `panels` is where one starts, and the coefficients of its quadratic from there."""
+    offset = value - panels[0, panel]
+    return float(panels[1, panel] + offset * (panels[2, panel] + offset * panels[3, panel]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import routine
-from bayesdp.inference.kernels.special import last_at_most, log_ways
+from bayesdp.inference.kernels.special import last_at_most, log_ways, on_panel
 from bayesdp.mechanisms.selection import log_exponential_chance, log_permute_and_flip_chance
 
 # The forms of a row. A MEMBER has no factor, but is read by a later form, whose own sum means nothing.
@@ -70,8 +70,7 @@ def _tabulated(factors: Factors, row: np.uint64, value: float) -> float:
     panels, first, stop = factors.panels, factors.codes[row, FIRST_PANEL], factors.codes[row, STOP_PANEL]
     # A likelihood may jump at a panel's start, which rounding must not leave the value just short of.
     panel = last_at_most(panels[0], first, stop, value + min(1e-9 * factors.numbers[row, SPREAD], 0.5))
-    offset = value - panels[0, panel]
-    return float(panels[1, panel] + offset * (panels[2, panel] + offset * panels[3, panel]))
+    return on_panel(panels, panel, value)
 
 
 @routine

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import routine
+from bayesdp.inference.kernels.hashing import GOLDEN, scrambled
 
 # What a move must evaluate, as bits: cells whose weight is not flat, some with a spike at 0, and rows.
 CURVED, SPIKED, MEASURED = 1, 2, 4
@@ -42,8 +43,5 @@ class State(NamedTuple):
 @routine
 def uniform(counters: NDArray[np.uint64]) -> float:
     """SplitMix64, strictly between 0 and 1."""
-    counters[RANDOM] += np.uint64(0x9E3779B97F4A7C15)
-    bits = counters[RANDOM]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52)
+    counters[RANDOM] += GOLDEN
+    return float((np.int64(scrambled(counters[RANDOM]) >> np.uint64(12)) + 0.5) * 2.0**-52)

@@ -46,7 +46,7 @@ def walk(
     state: State,
     heat: float,
     length: int,
-    wandering: np.bool_,
+    wandering: bool,
 ) -> None:
     """Take `length` moves, each of which alone is reversible.
 

@@ -17,12 +17,7 @@ from bayesdp.inference.counts.kernels.state import (
     uniform,
 )
 from bayesdp.inference.counts.kernels.steps import tip, walk
-
-
-@routine
-def _copy(source: Floats, target: Floats) -> None:
-    for i in range(min(len(source), len(target))):
-        target[i] = source[i]
+from bayesdp.inference.kernels.vectors import copy
 
 
 class Schedule(NamedTuple):
@@ -69,23 +64,23 @@ def sweep(
         state = State(counts, sums, counters, batch.saved, batch.scratch)
         own = Weights(weights.kinds, batch.tilts[index], weights.shapes, weights.small)
         for done in range(1, schedule.sweeps + 1):
-            walk(factors, own, moves, state, schedule.heat, schedule.length, np.bool_(False))
+            walk(factors, own, moves, state, schedule.heat, schedule.length, False)
             tip(factors, own, levers, state, schedule.heat)
             if schedule.wander:
                 length = 1 + int(-schedule.wander * math.log(uniform(counters)))
                 heat = schedule.wander_heat * (0.8 + 0.4 * uniform(counters))
                 level = math.log(uniform(counters)) + _cooling(factors, state, heat)
-                _copy(counts, state.saved)
-                _copy(sums, state.saved[len(counts) :])
-                walk(factors, own, loose, state, heat, length, np.bool_(True))
+                copy(counts, state.saved[: len(counts)])
+                copy(sums, state.saved[len(counts) :])
+                walk(factors, own, loose, state, heat, length, True)
                 counters[BEGUN] += np.uint64(1)
                 if _cooling(factors, state, heat) >= level:
                     counters[KEPT] += np.uint64(1)
                 else:
-                    _copy(state.saved, counts)
-                    _copy(state.saved[len(counts) :], sums)
+                    copy(state.saved, counts)
+                    copy(state.saved[len(counts) :], sums)
             if len(out) and done % every == 0:
-                _copy(counts, out[done // every - 1])
+                copy(counts, out[done // every - 1])
         batch.logs[index] = rows_log(factors, sums, state.scratch, 0.0)
 
 

@@ -4,6 +4,7 @@ import math
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import routine, summing_routine
+from bayesdp.inference.kernels.vectors import add, dot, fill
 
 
 @routine
@@ -14,33 +15,6 @@ def sigmoid(logit: float) -> float:
 @routine
 def log_sigmoid(logit: float) -> float:
     return (logit if logit < 0 else 0.0) - math.log(1 + math.exp(-abs(logit)))
-
-
-@summing_routine
-def dot(left: Floats, right: Floats) -> float:
-    """Over the length of `left`."""
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@routine
-def fill(target: Floats, value: float) -> None:
-    for i in range(len(target)):
-        target[i] = value
-
-
-@routine
-def copy(source: Floats, target: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
-
-
-@routine
-def add(source: Floats, weight: float, target: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += weight * source[i]
 
 
 @routine

@@ -17,13 +17,11 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import routine
+from bayesdp.inference.kernels.vectors import add, dot, fill
 from bayesdp.inference.logistic.kernels.algebra import (
-    add,
     combine,
     combine_many,
-    dot,
     factorise,
-    fill,
     inverse_row,
     log_sigmoid,
     lower_products,
@@ -182,7 +180,7 @@ def _slopes(model: Collapsed, n: float) -> None:
         inverse_row(model.factor, i, row)
         for j in range(len(row)):
             row[j] = model.residual[i] * model.residual[j] - row[j]
-    combine_many(model.adjoint[fixed:], fixed - fixed, model.centred, model.wide[0])
+    combine_many(model.adjoint[fixed:], 0, model.centred, model.wide[0])
     combine_many(model.adjoint[fixed:], fixed, model.gap, model.wide[1])
     slopes = model.slopes
     fill(slopes, 0.0)
@@ -266,7 +264,7 @@ def log_posterior(model: Collapsed, position: Floats, gradient: Floats) -> float
 def refresh_noise(model: Collapsed, position: Floats, rng: np.random.Generator) -> None:
     size = len(model.mean)
     _log_likelihood(model, position)
-    _covariance(model, _size(model, position), size - size, 0.0, model.adjoint)
-    factorise(model.adjoint, size - size, size)
+    _covariance(model, _size(model, position), 0, 0.0, model.adjoint)
+    factorise(model.adjoint, 0, size)
     refresh(model.noise, model.totals, model.adjoint, model.factor, rng)
     model.memory[-1] = 0

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import kernel, routine
-from bayesdp.inference.logistic.kernels.algebra import copy, dot, factorise, fill, solve, solve_transposed
+from bayesdp.inference.kernels.vectors import copy, dot, fill
+from bayesdp.inference.logistic.kernels.algebra import factorise, solve, solve_transposed
 from bayesdp.inference.logistic.kernels.collapsed import Collapsed, log_posterior, refresh_noise
 from bayesdp.inference.logistic.kernels.noise import condition
 from bayesdp.inference.mcmc.kernels.nuts import CURRENT, POSITION, NutsState, density_of, nuts_steps
@@ -44,13 +45,13 @@ def _follow_noise(target: Target, state: NutsState) -> None:
     for i in range(len(factor)):
         for j in range(i + 1):
             factor[i, j] = curvature.covariance[i, j] + model.noise.covariance[i, j]
-    factorise(factor, size - size, len(factor))
+    factorise(factor, 0, len(factor))
     for i in range(size):
         copy(curvature.jacobian[i], pulled)
         solve(factor, pulled)
         for j in range(i + 1):
             precision[i, j] = curvature.prior[i, j] + dot(pulled, curvature.jacobian[j])
-    factorise(precision, size - size, size)
+    factorise(precision, 0, size)
     for j in range(size):
         fill(column, 0.0)
         column[j] = 1.0
@@ -65,19 +66,19 @@ def nuts_within_gibbs(
 ) -> None:
     """Each step draws the noise's latent state, and then takes a NUTS transition given it."""
     model = target.model
-    latent, none = len(model.noise.groups) + len(model.noise.censored) > 0, steps - steps
+    latent = len(model.noise.groups) + len(model.noise.censored) > 0
     thin = steps // len(out) if len(out) else steps + 1
     if steps == 0:
         condition(model.noise)
         model.memory[-1] = 0
-        nuts_steps(model, state, rng, none, out[:0])
+        nuts_steps(model, state, rng, 0, out[:0])
     for step in range(1, steps + 1):
         if latent:
             refresh_noise(model, state.points[CURRENT, POSITION], rng)
             _follow_noise(target, state)
-            nuts_steps(model, state, rng, none, out[:0])
+            nuts_steps(model, state, rng, 0, out[:0])
         row = step // thin
-        nuts_steps(model, state, rng, none + 1, out[row - 1 : row] if step % thin == 0 else out[:0])
+        nuts_steps(model, state, rng, 1, out[row - 1 : row] if step % thin == 0 else out[:0])
 
 
 @kernel

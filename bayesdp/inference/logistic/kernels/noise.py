@@ -10,11 +10,9 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import routine
+from bayesdp.inference.kernels.vectors import add, copy, dot
 from bayesdp.inference.logistic.kernels.algebra import (
-    add,
     combine,
-    copy,
-    dot,
     factorise,
     inverse_row,
     lower_products,
@@ -65,7 +63,7 @@ def condition(noise: Noise) -> None:
         for k in range(len(precisions)):
             noise.weighted[i, k] = noise.loadings[i, k] * precisions[k]
     lower_products(noise.weighted, noise.loadings, noise.precision_factor)
-    factorise(noise.precision_factor, size - size, size)
+    factorise(noise.precision_factor, 0, size)
     for i in range(size):
         inverse_row(noise.precision_factor, i, noise.covariance[i])
     _estimate(noise)

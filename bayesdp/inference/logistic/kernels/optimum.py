@@ -4,16 +4,8 @@ from typing import NamedTuple
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import kernel, routine
-from bayesdp.inference.logistic.kernels.algebra import (
-    add,
-    combine,
-    dot,
-    factorise,
-    fill,
-    lower_products,
-    sigmoid,
-    solve,
-)
+from bayesdp.inference.kernels.vectors import add, dot, fill
+from bayesdp.inference.logistic.kernels.algebra import combine, factorise, lower_products, sigmoid, solve
 
 _NEWTON_STEPS = 60
 # Of the squared Newton decrement. Convergence is quadratic, so the step that meets it ends far closer.
@@ -44,7 +36,7 @@ def curvature(objective: Objective, features: Floats, penalties: Floats, weights
     lower_products(objective.weighted[:size], features, objective.factor)
     for i in range(size):
         objective.factor[i, i] += penalties[i]
-    return factorise(objective.factor, size - size, size)
+    return factorise(objective.factor, 0, size)
 
 
 @routine

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import routine
-from bayesdp.inference.logistic.kernels.algebra import add, combine, dot
+from bayesdp.inference.kernels.vectors import add, dot
+from bayesdp.inference.logistic.kernels.algebra import combine
 
 
 class Prior(NamedTuple):

@@ -12,7 +12,9 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import kernel, routine, summing_routine
-from bayesdp.inference.logistic.kernels.algebra import add, copy, dot, fill, log_sigmoid, sigmoid
+from bayesdp.inference.kernels.special import last_at_most
+from bayesdp.inference.kernels.vectors import add, copy, dot, fill
+from bayesdp.inference.logistic.kernels.algebra import log_sigmoid, sigmoid
 from bayesdp.inference.logistic.kernels.optimum import Objective, curvature, optimise
 from bayesdp.inference.logistic.kernels.prior import Prior, log_prior
 
@@ -145,12 +147,8 @@ def _move_record(sample: Sample, rng: np.random.Generator) -> None:
         if ball < others:
             point = records[POINT, int(ball) + (int(ball) >= index)]
         else:
-            end = len(sample.cumulative) - 1
-            while point < end:
-                middle = (point + end) // 2
-                point, end = (
-                    (middle + 1, end) if sample.cumulative[middle] <= ball - others else (point, middle)
-                )
+            # Place -1 stands for the start, at 0, and is never read.
+            point = 1 + last_at_most(sample.cumulative, -1, len(sample.cumulative) - 1, ball - others)
         label = int(rng.random() < sigmoid(dot(sample.features[point], sample.coefficients[NOW])))
         add(sample.terms[point, label], 1.0, totals[TRIAL])
     trial = _log_noise(sample.laws, totals[TRIAL])
@@ -172,7 +170,7 @@ def _sweep(sample: Sample, rng: np.random.Generator) -> None:
         return
     for block in range(6):
         size, linear = dials[SIZE], dials[LINEAR]
-        _save(sample, block < 0)
+        _save(sample, False)
         copy(sample.totals[NOW], sample.totals[BEFORE])
         for _ in range(1 + (capacity >> (block + 1))):
             _move_record(sample, rng)
@@ -207,7 +205,7 @@ def _move_given_labels(sample: Sample, rng: np.random.Generator, gain: float) ->
     now, trial = sample.coefficients[NOW], sample.coefficients[TRIAL]
     density = _log_labels(sample, now)
     for _ in range(_MOVES_PER_COEFFICIENT * len(now)):
-        _propose(sample, len(now[:0]), rng)
+        _propose(sample, 0, rng)
         proposed = _log_labels(sample, trial)
         accepted = _accepts(proposed - density, rng)
         sample.dials[LOG_STEPS] += gain * (accepted - _ACCEPTANCE)
@@ -233,7 +231,7 @@ def _move_with_labels(sample: Sample, rng: np.random.Generator, gain: float) -> 
         thresholds[i] = math.log(uniform / (1 - uniform))
     prior = log_prior(sample.prior, now, now[:0])
     for move in range(_MOVES_PER_COEFFICIENT * len(now)):
-        _propose(sample, len(now[:1]), rng)
+        _propose(sample, 1, rng)
         copy(totals[NOW], totals[TRIAL])
         _save(sample, move < 0)
         for i in range(n):

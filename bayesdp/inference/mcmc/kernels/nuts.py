@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.inference.compiled import ROUTINE_OPTIONS, routine, summing_routine
+from bayesdp.inference.kernels.vectors import add, copy, dot
 
 Function = TypeVar("Function", bound=Callable[..., float])
 
@@ -62,24 +63,10 @@ def density_of(kind: type) -> Callable[[Function], Function]:
     return register
 
 
-@summing_routine
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@routine
-def _copy(source: Floats, target: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
-
-
 @routine
 def _copy_draw(points: Floats, source: int, target: int) -> None:
     for row in range(MOMENTUM):
-        _copy(points[source, row], points[target, row])
+        copy(points[source, row], points[target, row])
 
 
 @summing_routine
@@ -102,12 +89,6 @@ def _through_factor(state: NutsState, whitened: Floats, plain: Floats, from_grad
     for i in range(len(state.diagonal)):
         weight = state.diagonal[i] * gradient[i] if from_gradient else source[i]
         source[i], target[i] = weight, state.diagonal[i] * weight
-
-
-@routine
-def _add(source: Floats, weight: float, target: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += weight * source[i]
 
 
 @summing_routine
@@ -137,12 +118,12 @@ def _join(stretches: Floats, momentum: Floats, index: int) -> int:
         levels += 1
     joined = stretches[levels]
     for row in range(3):
-        _copy(momentum, joined[row])
+        copy(momentum, joined[row])
     for level in range(levels):
         if _turns_back(stretches[level], joined):
             return level
-        _add(stretches[level, SUM], 1.0, joined[SUM])
-        _copy(stretches[level, FIRST], joined[FIRST])
+        add(stretches[level, SUM], 1.0, joined[SUM])
+        copy(stretches[level, FIRST], joined[FIRST])
     return -1
 
 
@@ -153,13 +134,13 @@ def _launch(state: NutsState, rng: np.random.Generator) -> float:
     momentum = points[0, MOMENTUM]
     for i in range(len(momentum)):
         momentum[i] = rng.standard_normal()
-    _through_factor(state, momentum, points[0, VELOCITY], np.bool_(False))  # type: ignore[arg-type]
+    _through_factor(state, momentum, points[0, VELOCITY], False)
     for row in range(5):
         if row < MOMENTUM:
-            _copy(points[CURRENT, row], points[0, row])
-            _copy(momentum, state.stretches[0, row])
-        _copy(points[0, row], points[1, row])
-    return float(_dot(momentum, momentum) / 2 - state.dials[LOG_DENSITY])
+            copy(points[CURRENT, row], points[0, row])
+            copy(momentum, state.stretches[0, row])
+        copy(points[0, row], points[1, row])
+    return float(dot(momentum, momentum) / 2 - state.dials[LOG_DENSITY])
 
 
 @routine
@@ -189,19 +170,19 @@ def nuts_steps(model: Any, state: NutsState, rng: np.random.Generator, steps: in
         for depth in range(len(stretches) - 1):
             if rng.random() < 0.5:
                 side = 1 - side
-                _copy(stretches[depth, LAST], stretches[depth, FIRST])
-                _copy(points[side, MOMENTUM], stretches[depth, LAST])
+                copy(stretches[depth, LAST], stretches[depth, FIRST])
+                copy(points[side, MOMENTUM], stretches[depth, LAST])
             end, signed, added, turn = points[side], step * (2 * side - 1), 0.0, -1
             while turn < 0 and index < (2 << depth) - 1:
                 index += 1
-                _add(end[FORCE], signed / 2, end[MOMENTUM])
-                _add(end[ACCELERATION], signed / 2, end[VELOCITY])
-                _add(end[VELOCITY], signed, end[POSITION])
+                add(end[FORCE], signed / 2, end[MOMENTUM])
+                add(end[ACCELERATION], signed / 2, end[VELOCITY])
+                add(end[VELOCITY], signed, end[POSITION])
                 density = log_density(model, end[POSITION], state.gradient)
                 _through_factor(state, end[FORCE], end[ACCELERATION], pull)
-                _add(end[FORCE], signed / 2, end[MOMENTUM])
-                _add(end[ACCELERATION], signed / 2, end[VELOCITY])
-                error = _dot(end[MOMENTUM], end[MOMENTUM]) / 2 - density - start_energy
+                add(end[FORCE], signed / 2, end[MOMENTUM])
+                add(end[ACCELERATION], signed / 2, end[VELOCITY])
+                error = dot(end[MOMENTUM], end[MOMENTUM]) / 2 - density - start_energy
                 if not -math.inf < error < _DIVERGENT_ERROR:
                     state.diverged[int(dials[TRANSITIONS])] = True
                     turn = len(stretches)
@@ -210,12 +191,12 @@ def nuts_steps(model: Any, state: NutsState, rng: np.random.Generator, steps: in
                 added += own
                 acceptance += own if own < 1 else 1.0
                 if rng.random() * added <= own:
-                    _copy_draw(points, side, np.int64(CANDIDATE))  # type: ignore[arg-type]
+                    _copy_draw(points, side, CANDIDATE)
                     candidate_density = density
                 turn = _join(stretches, end[MOMENTUM], index)
             # A new half that diverged, or that turns back within itself, could not have reached the old one.
             if (turn < 0 or turn == depth) and rng.random() * weight < added:
-                _copy_draw(points, np.int64(CANDIDATE), np.int64(CURRENT))  # type: ignore[arg-type]
+                _copy_draw(points, CANDIDATE, CURRENT)
                 dials[LOG_DENSITY] = candidate_density
             if turn >= 0:
                 break
@@ -225,5 +206,5 @@ def nuts_steps(model: Any, state: NutsState, rng: np.random.Generator, steps: in
         if dials[TARGET] > 0:
             _tune(dials, acceptance / index)
         if transition % thin == 0:
-            _copy(points[CURRENT, POSITION], out[transition // thin - 1, :size])
-            _copy(points[CURRENT, FORCE], out[transition // thin - 1, size:])
+            copy(points[CURRENT, POSITION], out[transition // thin - 1, :size])
+            copy(points[CURRENT, FORCE], out[transition // thin - 1, size:])

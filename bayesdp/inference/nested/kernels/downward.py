@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import kernel, routine
+from bayesdp.inference.kernels.hashing import GOLDEN, scrambled, share
 from bayesdp.inference.nested.kernels.messages import EXCESS, FIRST_STATE, allowed_sag, prepare, split_law
 from bayesdp.inference.nested.kernels.pieces import LENGTH, SLOPE, START, VALUE, choose, settle, weigh
 from bayesdp.inference.nested.kernels.upward import LEFT, RIGHT, TRANSITION
@@ -21,18 +22,10 @@ _MAX_ERROR = 1e3
 
 
 @routine
-def _mix(bits: np.uint64) -> np.uint64:
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@routine
 def _uniforms(stream: np.uint64, use: int, out: Floats) -> None:
     """SplitMix64 read at given places, so that a draw does not depend on which thread makes it, or when."""
     for draw in range(len(out)):
-        bits = _mix(stream + np.uint64(3 * draw + use) * np.uint64(0x9E3779B97F4A7C15))
-        out[draw] = float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+        out[draw] = share(scrambled(stream + np.uint64(3 * draw + use) * GOLDEN))
 
 
 @routine
@@ -51,7 +44,7 @@ def _group(work: Ints, slots: Ints) -> int:
     keys, groups, ends, order = work[_KEYS], work[_GROUPS], work[_ENDS], work[_ORDER]
     count, mask = 0, np.uint64(len(slots) - 1)
     for draw in range(len(keys)):
-        slot = np.uint64(keys[draw]) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40) & mask
+        slot = np.uint64(keys[draw]) * GOLDEN >> np.uint64(40) & mask
         while slots[slot, 0] != keys[draw]:
             if slots[slot, 0] < 0:
                 slots[slot, 0], slots[slot, 1], order[count], ends[count] = keys[draw], count, slot, 0
@@ -86,9 +79,9 @@ def _draw_states(
     for group in range(groups):
         count, best = float(work[_KEYS, work[_ORDER, first]]), -math.inf
         row = _row_at(message, count)
-        share = (count - message[row, START]) / (message[row + 1, START] - message[row, START])
+        along = (count - message[row, START]) / (message[row + 1, START] - message[row, START])
         for state in range(states):
-            chances[state] = message[row, own + state] * (1 - share) + message[row + 1, own + state] * share
+            chances[state] = message[row, own + state] * (1 - along) + message[row + 1, own + state] * along
             best = max(best, chances[state])
         for state in range(states):
             chances[state] = math.exp(chances[state] - best)
@@ -129,9 +122,9 @@ def draw_root(
         pieces[VALUE, row], pieces[SLOPE, row] = value, slope
         top = max(top, value + max(slope, 0.0) * (length - 1))
     weigh(pieces, size, top)
-    _uniforms(key, np.int64(_PIECE), chosen[VALUE])  # type: ignore[arg-type]
+    _uniforms(key, _PIECE, chosen[VALUE])
     choose(pieces, size, draws, chosen, counts)
-    _uniforms(key, np.int64(_OFFSET), chosen[VALUE])  # type: ignore[arg-type]
+    _uniforms(key, _OFFSET, chosen[VALUE])
     settle(chosen, counts)
 
 
@@ -171,11 +164,15 @@ def pass_down(
         left, right, link = local[member, LEFT], local[member, RIGHT], links[node]
         if left < 0:
             continue
-        stream, own, moves = _mix(key ^ _mix(np.uint64(node + 1))), given[left], link[TRANSITION] >= 0
+        stream, own, moves = (
+            scrambled(key ^ scrambled(np.uint64(node + 1))),
+            given[left],
+            link[TRANSITION] >= 0,
+        )
         if moves:
             for draw in range(draws):
                 keys[draw] = totals[draw]
-            _uniforms(stream, np.int64(_STATE), uniforms)  # type: ignore[arg-type]
+            _uniforms(stream, _STATE, uniforms)
             transition = transitions[link[TRANSITION]]
             _draw_states(
                 message, transition, given[member], work, _group(work, slots), uniforms, per_state[0], own
@@ -189,7 +186,7 @@ def pass_down(
             sizes[state, 0] = 0
 
         # Draws that share a count and a state share one table.
-        _uniforms(stream, np.int64(_PIECE), uniforms)  # type: ignore[arg-type]
+        _uniforms(stream, _PIECE, uniforms)
         below, first = (pool[spans[left, 0] : spans[left, 1]], pool[spans[right, 0] : spans[right, 1]]), 0
         for group in range(_group(work, slots)):
             sharing, first = work[_ORDER, first : work[_ENDS, group]], work[_ENDS, group]
@@ -204,7 +201,7 @@ def pass_down(
                 chosen,
                 work[_GROUPS],
             )
-        _uniforms(stream, np.int64(_OFFSET), uniforms)  # type: ignore[arg-type]
+        _uniforms(stream, _OFFSET, uniforms)
         taken, rest = counts[left], counts[right]
         settle(chosen, taken)
         for draw in range(draws):

@@ -121,8 +121,8 @@ def overlay(
     k = max(left_starts[0], total + 1 - right_starts[right_count])
     stop = min(left_starts[left_count], total + 1 - right_starts[0])
     # Unsigned places spare each look-up a test for a negative index.
-    i = np.uint64(last_at_most(left_starts, np.int64(0), left_count, k))  # type: ignore[arg-type]
-    j = np.uint64(last_at_most(right_starts, np.int64(0), right_count, total - k))  # type: ignore[arg-type]
+    i = np.uint64(last_at_most(left_starts, 0, left_count, k))
+    j = np.uint64(last_at_most(right_starts, 0, right_count, total - k))
     count, top, one = np.uint64(0), -math.inf, np.uint64(1)
     while k < stop:
         left_stop, right_stop = left_starts[i + one], total + 1 - right_starts[j]

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import kernel, routine
-from bayesdp.inference.kernels.special import last_at_most, log_ways
+from bayesdp.inference.kernels.special import last_at_most, log_ways, on_panel
 from bayesdp.inference.nested.kernels.messages import (
     CENTRE,
     EXCESS,
@@ -35,8 +35,7 @@ _STATE_PENALTY = 0.1
 @routine
 def _look_up(panels: Floats, tables: Ints, table: int, count: float) -> float:
     panel = last_at_most(panels[0], tables[table], tables[table + 1], count)
-    offset = count - panels[0, panel]
-    return float(panels[1, panel] + offset * (panels[2, panel] + offset * panels[3, panel]))
+    return on_panel(panels, panel, count)
 
 
 @routine

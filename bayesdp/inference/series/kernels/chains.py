@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesdp.arrays import Floats, Ints
-from bayesdp.inference.compiled import kernel, routine, summing_routine
+from bayesdp.inference.compiled import kernel, routine
+from bayesdp.inference.kernels.hashing import GOLDEN, scrambled, share
+from bayesdp.inference.kernels.vectors import dot
 
 Seeds = NDArray[np.uint64]
 GUIDES = 128
@@ -15,19 +17,8 @@ GUIDES = 128
 @routine
 def _uniform(seeds: Seeds, draw: int) -> float:
     """SplitMix64. Each draw has a stream of its own, so it is the same whichever others are made."""
-    seeds[draw] += np.uint64(0x9E3779B97F4A7C15)
-    bits = seeds[draw]
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
-
-
-@summing_routine
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for place in range(len(left)):
-        total += left[place] * right[place]
-    return total
+    seeds[draw] += GOLDEN
+    return share(scrambled(seeds[draw]))
 
 
 @kernel
@@ -58,7 +49,7 @@ def filter_forward(
                 prior[rung] += last_higher[rung] * down_higher[rung]
             for rung in range(rungs - stride):
                 higher[rung] += last[rung] * up[rung]
-        total = _dot(prior, emission)
+        total = dot(prior, emission)
         log += math.log(total)
         scale = 1 / total
         for rung in range(rungs):
