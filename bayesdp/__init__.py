@@ -36,7 +36,13 @@ from bayesdp.inference.logistic.fitting import fit_logistic
 from bayesdp.inference.logistic.result import LogisticPosterior
 from bayesdp.inference.synthesis import synthesize
 from bayesdp.io.census import read_census, read_census_hierarchy
-from bayesdp.io.libraries import from_diffprivlib, from_opendp, from_opendp_polars
+from bayesdp.io.libraries import (
+    from_diffprivlib,
+    from_mbi,
+    from_opendp,
+    from_opendp_polars,
+    from_opendp_table,
+)
 from bayesdp.io.loading import load
 from bayesdp.io.wikimedia import read_wikimedia
 from bayesdp.mechanisms import (
@@ -135,8 +141,10 @@ __all__ = [
     "fit_each",
     "fit_logistic",
     "from_diffprivlib",
+    "from_mbi",
     "from_opendp",
     "from_opendp_polars",
+    "from_opendp_table",
     "linear_code_prior",
     "load",
     "most_likely",

@@ -14,10 +14,10 @@ BLOCKS = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
 MANY = [f"t{i}" for i in range(DRAWS)]
 
 
-def run(library, changes=()):
-    """Run the first block that imports from a library, and give its variables."""
+def run(library, changes=(), calling=None):
+    """Run the first block that names a library, or else calls an adapter, and give its variables."""
     pytest.importorskip(library)
-    block = next(block for block in BLOCKS if re.search(rf"^(from|import) {library}\b", block, re.MULTILINE))
+    block = next(block for block in BLOCKS if (f"bd.{calling}(" if calling else library) in block)
     for old, new in changes:
         assert old in block
         block = block.replace(old, new)
@@ -29,12 +29,18 @@ def check_law(draws, law, true, control):
     check(draws, lambda result: bd.Observation(bd.Count(), law, result=result), control, bd.Domain(), true)
 
 
-@pytest.mark.parametrize("library", ["opendp", "polars", "diffprivlib"])
-def test_an_adapters_example(library):
-    pytest.importorskip("opendp.extras.polars" if library == "polars" else library)
-    assert run(library)["release"].privacy_cost.epsilon == pytest.approx(
-        {"opendp": 0.5, "polars": 1}.get(library, 2), 0.01
-    )
+@pytest.mark.parametrize(
+    ("library", "adapter", "unit", "cost"),
+    [
+        ("opendp", "from_opendp", "epsilon", 0.5),
+        ("polars", "from_opendp_polars", "epsilon", 1),
+        ("mbi", "from_opendp_table", "epsilon", 0.95),
+        ("mbi", "from_mbi", "rho", 0.01),
+        ("diffprivlib", "from_diffprivlib", "epsilon", 2),
+    ],
+)
+def test_an_adapters_example(library, adapter, unit, cost):
+    assert getattr(run(library, calling=adapter)["release"].privacy_cost, unit) == pytest.approx(cost, 0.01)
 
 
 def test_pipeline_dp():

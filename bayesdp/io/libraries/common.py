@@ -1,6 +1,7 @@
 """What every adapter does to the query and the result that it is given."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from bayesdp.arrays import Axes, align_labelled, flat_index, freeze
 from bayesdp.domain import Domain
-from bayesdp.errors import InputError, UnsupportedError, as_bounds, show, whole
+from bayesdp.errors import InputError, UnsupportedError, as_bounds, show, show_some, whole
 from bayesdp.grid import Grid
 from bayesdp.mechanisms import Additive, Exact
 from bayesdp.queries import Mean, Quantile, Query, Sum
@@ -52,6 +53,20 @@ def with_candidates(query: Quantile, q: float, candidates: Any) -> Quantile:
     if differs or query.q.ndim or abs(float(query.q) - q) > 1e-3:
         raise InputError(f"{query} is not what the library computed. Give q={q:g}, and no options.")
     return Quantile(query.keys[0], q, query.where, candidates=candidates)
+
+
+def completed(labels: Domain | Mapping[str, Any] | None, defaults: Mapping[str, Any]) -> Domain:
+    """The user's attributes, and the library's own for those that they leave out."""
+    if not isinstance(labels, Domain | Mapping | None):
+        raise InputError(f"labels is {show(labels)}; give a dict such as {{'sex': ['F', 'M']}}, or a Domain.")
+    given = labels if isinstance(labels, Domain) else Domain(labels)
+    if unknown := [name for name in given.names if name not in defaults]:
+        raise InputError(f"labels has {unknown[0]!r}; give only some of {show_some(defaults, 20)}.")
+    if not isinstance(labels, Domain):
+        return Domain({**defaults, **given.attributes})
+    for name, values in defaults.items():
+        given = given if name in given else given.extended(name, values)
+    return given
 
 
 def axes_of(query: Query, domain: Domain | None, why: str) -> Axes:
