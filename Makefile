@@ -24,6 +24,7 @@ lint: $(VENV)/.installed-dev
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy --strict bayesdp
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 
 calibrate: $(VENV)/.installed-bench
 	$(RUN) -m benchmarks.calibrate $(ARGS)

@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesdp.domain import Continuous, Domain
 from bayesdp.errors import InputError, as_bounds, naming, number, positive, show, whole
-from bayesdp.io.diffprivlib import from_diffprivlib as from_model
 from bayesdp.io.libraries.common import (
     clipped,
     comes_from,
@@ -21,6 +20,7 @@ from bayesdp.io.libraries.common import (
     unreadable,
     with_candidates,
 )
+from bayesdp.io.libraries.diffprivlib_models import from_model
 from bayesdp.mechanisms import (
     BoundedLaplace,
     DiscreteGaussian,

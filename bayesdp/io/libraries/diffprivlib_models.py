@@ -16,7 +16,7 @@ _READ = ("coef_", "intercept_", "epsilon", "data_norm", "C", "fit_intercept")
 _CURVATURE = 0.25
 
 
-def from_diffprivlib(model: Any, label: str, features: Sequence[str] | None = None) -> Observation:
+def from_model(model: Any, label: str, features: Sequence[str] | None = None) -> Observation:
     """The coefficients of a fitted `diffprivlib.models.LogisticRegression`, with the noise that it drew.
 
     `features` names its columns, unless it was fitted to a frame. Its second class is the positive one.
