@@ -142,15 +142,7 @@ class Posterior:
     def update(self, observations: Observation | Iterable[Observation]) -> "Posterior":
         """The posterior given more results about the same records. A learned prior is learned again."""
         old = self.release
-        return self._refit(
-            Release(
-                old.domain,
-                (*old.observations, *as_observations(observations)),
-                old.n,
-                name=old.name,
-                omitted=old.omitted,
-            )
-        )
+        return self._refit(old.with_observations((*old.observations, *as_observations(observations))))
 
     def synthetic(self, draw: int = 0) -> pd.DataFrame:
         """One plausible data set, a row for each record, sorted. Each `draw` gives another.

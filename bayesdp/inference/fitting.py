@@ -76,8 +76,8 @@ def _of_counts(release: Release) -> Release:
     others = {
         type(each.query).__name__ for each in release.observations if isinstance(each.query, RecordQuery)
     }
-    omitted = (*release.omitted, f"the {', '.join(sorted(others))} results, which are for fit_logistic")
-    return Release(release.domain, kept, release.n, name=release.name, omitted=omitted)
+    omitted = f"the {', '.join(sorted(others))} results, which are for fit_logistic"
+    return release.with_observations(kept, omitted)
 
 
 def _omissions(release: Release) -> str:

@@ -19,7 +19,6 @@ from bayesdp.io import netcdf
 from bayesdp.io.release_file import as_path
 from bayesdp.posterior import About, Draws, Posterior
 from bayesdp.queries.base import ListedCounts
-from bayesdp.release import Release
 from bayesdp.replicas import Replicas
 
 _PRIORS = ("Beta", "Dirichlet", "DirichletTree", "LogLinear")
@@ -61,9 +60,7 @@ def save(posterior: Posterior, path: str | PathLike[str]) -> None:
             "conjugate": _written_prior(posterior.conjugate, grid),
             "cells": _layout(grid),
         }
-        unmerged = Release(
-            release.domain, release.observations, release.n, name=release.name, omitted=release.omitted
-        )
+        unmerged = release.with_observations(release.observations)
         netcdf.write(
             target, "counts", unmerged, posterior.diagnostics, header, _variables(posterior._draws, grid)
         )

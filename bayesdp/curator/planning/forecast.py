@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Floats, Ints, ranges_joined
 
 
 class Update(NamedTuple):
@@ -44,7 +44,7 @@ class Forecast:
     def _update(self, allocation: Mapping[int, float]) -> Update:
         places = np.array(list(allocation), dtype=np.int64)
         sizes = self.sizes[places]
-        entries = np.repeat(self._starts[places] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        entries = ranges_joined(self._starts[places], sizes)
         sds = np.repeat(
             self._unit_sds[places] / np.array(list(allocation.values())) ** (self.power / 2), sizes
         )

@@ -154,7 +154,7 @@ class Planner:
             kept += [
                 Observation(query, _NO_NEWS, result=zeros, measured=False) for query, zeros in blanks.values()
             ]
-        return Release(release.domain, kept, release.n, omitted=release.omitted)
+        return release.with_observations(kept)
 
     def _lacks_total(self) -> bool:
         counted = (

@@ -137,8 +137,7 @@ class LogLinearDraws:
     def _replicas(self) -> tuple[Counts, Counts, Counts]:
         """Rates stand for the tables here, so that sampling error does not count as the prior's doing."""
         size = min(REPLICA_DRAWS, self.size, max(_REPLICA_VALUES // self._release.grid.size, 2 * LANES))
-        chosen, stated = _spread(self.size, size), self._release.known_total or self._release.n
-        low, high = np.broadcast_to((0, self._most) if stated is None else stated, 2)
+        chosen, (low, high) = _spread(self.size, size), self._release.total_range or (0, self._most)
 
         def from_prior(block: range) -> Array:
             rng = self._stream(_Use.PRIOR, chosen[block])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Floats, Ints, ranges_joined
 from bayesdp.inference.loglinear.bases import Basis
 from bayesdp.inference.loglinear.effects import Effects
 from bayesdp.inference.loglinear.kernels.density import Model, Sparse, expected_margins
@@ -100,9 +100,7 @@ class Estimate:
     def position_of(self, shifts: Floats, parameters: Floats) -> Floats:
         """`shifts` are the hyperparameters' distances from their estimates."""
         coordinates, size = self._coordinates, len(parameters)
-        columns = np.arange(len(coordinates.factor)) + np.repeat(
-            np.arange(size) - coordinates.bounds[:-1], np.diff(coordinates.bounds)
-        )
+        columns = ranges_joined(np.arange(size), np.diff(coordinates.bounds))
         factor = sparse.csr_array((coordinates.factor.astype(np.float64), columns, coordinates.bounds))
         stretched = spsolve_triangular(
             factor, parameters[coordinates.order] - coordinates.origin, lower=False

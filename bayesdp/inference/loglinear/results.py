@@ -58,8 +58,8 @@ class Results:
             # Surveys and votes have no likelihood above the total.
             most = (np.inf if isinstance(m.mechanism, Additive) else n) if counts else None
             self._parts.append(_Part(m.mechanism, m.result, m.link, rows, real_likelihood(m, n), most))
-        if (total := release.n if n is None else n) is not None:
-            bounds, nothing = Bounds(low=np.min(total), high=np.max(total)), np.zeros(1)
+        if total := release.total_range:
+            bounds, nothing = Bounds(low=total[0], high=total[1]), np.zeros(1)
             rows, likelihood = np.array([start]), bounds.cell_likelihood(nothing, None)
             self._parts.append(_Part(bounds, nothing, "identity", rows, likelihood, np.inf))
         # The sd of each row's noise, and whether its result places it about that closely.
