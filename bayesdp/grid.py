@@ -29,6 +29,38 @@ def names_used(domain: Domain, user: User) -> tuple[str, ...]:
     return tuple(name for name in domain.names if name in used)
 
 
+def _readings(domain: Domain, name: str, uses: Sequence[Use]) -> list[tuple[Use, str]]:
+    return [(use, read) for use in uses for read in use.reads(domain) if domain.source(read) == name]
+
+
+def shortened(domain: Domain, name: str, axis: Axis, uses: Sequence[Use]) -> Axis:
+    """A long range's axis in bins, if `uses` allow it."""
+    attribute = domain[name]
+    # A grouping, or a use that gives no detail, needs the values listed.
+    direct = all(read == name and type(use) is not Use for use, read in _readings(domain, name, uses))
+    if axis.edges is None and isinstance(attribute, range) and len(attribute) > _LONG_RANGE and direct:
+        with suppress(TooLargeError):  # something needs its values one by one
+            return binned(name, attribute, uses)
+    return axis
+
+
+def told_apart(domain: Domain, name: str, axis: Axis, uses: Sequence[Use]) -> Ints:
+    """A number for each of an axis's values, equal for those that no use tells apart."""
+    if axis.edges is not None:
+        return np.arange(len(axis.values))
+    sets = np.zeros(len(axis.values), dtype=np.int64)
+    for use, read in _readings(domain, name, uses):
+        classes = pd.factorize(use.classes(read, axis if read == name else axis_of(read, domain[read], ())))[
+            0
+        ]
+        classes = classes if read == name else classes[domain.groupings[read].codes]
+        sets = pd.factorize(sets * len(sets) + classes)[0]
+    if axis.ordered:  # a set must be one run, or the order would mean nothing
+        order = np.argsort(axis.rank)
+        sets = pd.factorize(np.cumsum(np.diff(sets[order], prepend=0) != 0)[axis.rank])[0]
+    return np.asarray(sets)
+
+
 class Grid:
     """The cells of a domain. A continuous or very long attribute is cut only where `users` need it cut.
 
@@ -72,24 +104,8 @@ class Grid:
         return Grid(part, [user], merge_above)
 
     def _merge(self, name: str, uses: Sequence[Use]) -> None:
-        axis, attribute, domain = self.axes[name], self.domain[name], self.domain
-        if axis.edges is not None:
-            return
-        readings = [(use, read) for use in uses for read in use.reads(domain) if domain.source(read) == name]
-        # A grouping, or a use that gives no detail, needs the values listed.
-        direct = all(read == name and type(use) is not Use for use, read in readings)
-        if isinstance(attribute, range) and len(attribute) > _LONG_RANGE and direct:
-            with suppress(TooLargeError):  # something needs its values one by one
-                self.axes[name] = binned(name, attribute, uses)
-                return
-        sets = np.zeros(len(axis.values), dtype=np.int64)
-        for use, read in readings:
-            classes = pd.factorize(use.classes(read, self.axis(read)))[0]
-            classes = classes if read == name else classes[domain.groupings[read].codes]
-            sets = pd.factorize(sets * len(sets) + classes)[0]
-        if axis.ordered:  # a set must be one run, or the order would mean nothing
-            order = np.argsort(axis.rank)
-            sets = pd.factorize(np.cumsum(np.diff(sets[order], prepend=0) != 0)[axis.rank])[0]
+        axis = self.axes[name] = shortened(self.domain, name, self.axes[name], uses)
+        sets = told_apart(self.domain, name, axis, uses)
         if sets.max() + 1 < len(sets):
             self._merged[name], self.axes[name] = (axis, sets), axis.merged(sets)
 
