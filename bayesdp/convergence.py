@@ -2,7 +2,8 @@
 
 The statistics are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Each takes an array
 (draws, *shape) with equal chains one after another, and returns an array of that shape. A quantity that
-never varies has an R-hat of 1, and is worth all of its draws.
+never varies has an R-hat of 1, and is worth all of its draws. ArviZ has them too, and the tests compare the
+two, but it takes seconds to import, which every fit by chains would pay.
 """
 
 from collections.abc import Callable

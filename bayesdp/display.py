@@ -12,7 +12,7 @@ _ROWS_SHOWN = 30
 
 def figure(value: float, uncertainty: float) -> str:
     """A number to the second significant digit of its uncertainty."""
-    if not uncertainty > 1e-12 * abs(value) or value == round(value):
+    if not 1e-12 * abs(value) < uncertainty < math.inf or value == round(value):
         return f"{value:,.12g}"
     return f"{value:,.{max(1 - math.floor(math.log10(uncertainty)), 0)}f}"
 

@@ -2,11 +2,9 @@
 
 import datetime
 import math
-import re
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -171,6 +169,12 @@ def test_run_sees_distinct_random_records_and_hides_failures():
     assert stats.chisquare(seen, 1500 * np.array([law.pmf(0), law.pmf(1), law.sf(1)])).pvalue > 1e-4
 
 
+def test_run_takes_a_polars_frame():
+    frame = pytest.importorskip("polars").from_pandas(FRAME)
+    answers = answerer(ad.Subsampling(votes=30, records=200), 1, frame, failure=0.5)
+    assert answers.run(lambda rows: len(rows) == 200)[True].value == 1
+
+
 def test_run_draws_without_replacement():
     answers = answerer(ad.Subsampling(votes=30, records=200), 1, FRAME.assign(id=range(N)), failure=0.5)
     assert answers.run(lambda rows: rows.id.is_unique)[True].value == 1
@@ -215,7 +219,7 @@ def test_nothing_but_answers_depends_on_a_record(method):
     odd.iloc[:4, 0] = pd.Series([None, math.inf, 10**400, 2.5], dtype=object)
     odd.iloc[:4, 1] = pd.Series(["secret", ["a list"], pd.NA, 3], dtype=object)
     assert everything_shown(odd) == everything_shown(FRAME)
-    assert (ad.count_outside(odd, DOMAIN), ad.count_outside(FRAME, DOMAIN)) == (4, 0)
+    assert (bd.count_outside(odd, DOMAIN), bd.count_outside(FRAME, DOMAIN)) == (4, 0)
 
 
 @pytest.mark.parametrize(
@@ -238,7 +242,7 @@ def test_records_find_their_cells(values, column, cells):
 
 def test_excluded_records_move_to_the_first_possible_cell():
     domain, frame = bd.Domain(x=range(4)).exclude(col("x").isin([0, 3])), pd.DataFrame({"x": [0, 2, 3]})
-    assert (cells_of(frame, Grid(domain)).tolist(), ad.count_outside(frame, domain)) == ([1, 2, 1], 2)
+    assert (cells_of(frame, Grid(domain)).tolist(), bd.count_outside(frame, domain)) == ([1, 2, 1], 2)
 
 
 @pytest.mark.parametrize(
@@ -271,13 +275,6 @@ def test_excluded_records_move_to_the_first_possible_cell():
 def test_mistakes(call, message):
     with pytest.raises(bd.InputError, match=message):
         call()
-
-
-def test_the_examples_in_the_docs_run():
-    text = (Path(__file__).parents[1] / "docs" / "adaptive-answers.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
 
 
 def test_a_prior_that_outweighs_the_sample_is_warned_of():

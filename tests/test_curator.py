@@ -167,7 +167,7 @@ ATTRIBUTES = [range(5, 20), range(20, -7, -3), range(2**64), range(-(2**62), 2**
 ATTRIBUTES += [range(2**70), ["F", "M"], [3, 1, 0], pd.date_range("2020-01-01", periods=2)]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(
     st.sampled_from(ATTRIBUTES),
     st.one_of(

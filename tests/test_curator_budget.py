@@ -84,7 +84,7 @@ def test_the_rho_for_a_budget_is_safe_and_near_the_gaussians_own(epsilon, delta)
 PATHS = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2)), max_size=2).map(tuple)
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(PATHS, st.integers(1, 9)), max_size=10), st.sampled_from(["add/remove", "replace"]))
 def test_partitions_cost_what_the_worst_placed_row_loses(charges, neighbors):
     def worst(charges):

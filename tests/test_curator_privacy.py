@@ -59,7 +59,7 @@ def totalled(total, rows):
 def test_no_person_moves_a_total_by_more_than_its_sensitivity(query, neighbors):
     total = total_of(query, DOMAIN, terms(neighbors, max_rows=2))
 
-    @settings(max_examples=15, deadline=None)
+    @settings(max_examples=15)
     @given(st.lists(ROWS, max_size=3), st.lists(st.tuples(ROWS, ROWS), min_size=1, max_size=2))
     def check(others, pairs):
         before, after = zip(*pairs, strict=True)

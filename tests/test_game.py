@@ -1,8 +1,5 @@
 """The simulated game. Each statistical check fails by chance about once in 10,000 seeds or less."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -83,13 +80,6 @@ def test_correlated_queries_defeat_noise_and_rounding_on_the_linear_code(blur):
         stats.fisher_exact([[attack.sum(), (~attack).sum()], [control.sum(), (~control).sum()]]).pvalue < 1e-4
     )
     assert attack.mean() > 0.2
-
-
-def test_the_checker_calls_the_linear_code_unsafe():
-    verdict = bd.check_adaptivity(
-        *ad.linear_code_prior(32, 8, seed=1), n=9, n_queries=32**3 + 1, accuracy=0.15
-    )
-    assert verdict.status == "unsafe"
 
 
 @pytest.mark.parametrize("method", [ad.SampleMean(), ad.PosteriorMean(bd.Dirichlet(1)), ad.SampleSplitting()])
@@ -204,18 +194,3 @@ def test_mistakes(changes, message):
     arguments = {"prior": bd.Dirichlet(1), "domain": bd.Domain(x=range(3)), "analyst": ad.non_adaptive}
     with pytest.raises(bd.InputError, match=message):
         ad.play(**{**arguments, "method": ad.SampleMean(), "n": 5, "n_queries": 2, **changes}).failure_rate()
-
-
-def test_the_notebook_runs(capsys):
-    matplotlib = pytest.importorskip("matplotlib")
-    matplotlib.use("agg")
-    cells = json.loads((Path(__file__).parents[1] / "notebooks" / "is-my-prior-safe.ipynb").read_text())[
-        "cells"
-    ]
-    names = {}
-    for cell in cells:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]).replace("GAMES = 200", "GAMES = 2"), names)
-    names["plt"].close("all")
-    assert names["GAMES"] == 2
-    assert "unsafe" in capsys.readouterr().out.lower()

@@ -176,6 +176,8 @@ def test_any_axis_can_be_plotted(labels):
     counts = fitted.ask(H("x"))
     for ax in (fitted.plot(), (counts / (counts - 9)).plot()):
         ax.figure.canvas.draw()
+        assert "x" in (ax.get_xlabel(), ax.get_ylabel())
+        assert sum(len(line.get_xdata()) for line in ax.lines) >= len(labels)
 
 
 def test_labels_in_html_stay_text(posterior):

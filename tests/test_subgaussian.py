@@ -101,7 +101,7 @@ def test_optimal_reaches_its_large_deviation_limit():
         assert of_beta(1e9 * mean, 1e9 * (1 - mean)).optimal * 1e9 == pytest.approx(limit, rel=1e-6)
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=300)
 @given(st.floats(-3, 9), st.floats(-3, 9))
 def test_proxies_are_in_order(log_a, log_b):
     a, b = 10**log_a, 10**log_b

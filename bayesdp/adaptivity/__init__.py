@@ -22,7 +22,6 @@ from bayesdp.adaptivity.populations import DirichletMixture, FinitePrior, linear
 from bayesdp.adaptivity.proxies import subgaussian
 from bayesdp.adaptivity.verdict import Verdict
 from bayesdp.adaptivity.widths import compare_methods
-from bayesdp.records import count_outside
 
 __all__ = [
     "Answerer",
@@ -46,7 +45,6 @@ __all__ = [
     "compare_methods",
     "correlated_queries",
     "correlation_overfitter",
-    "count_outside",
     "linear_code_prior",
     "non_adaptive",
     "play",

@@ -1,7 +1,6 @@
 """Answers to adaptive queries on your own records, within a guarantee that is fixed in advance."""
 
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +15,11 @@ from bayesdp.arrays import Floats, Ints
 from bayesdp.domain import Domain
 from bayesdp.errors import BudgetError, InputError, naming, probability, show, whole
 from bayesdp.grid import Grid
-from bayesdp.mechanisms.base import Seed
+from bayesdp.mechanisms.base import Seed, checked_generator
 from bayesdp.observation import Observation
 from bayesdp.queries import Condition, Query
+from bayesdp.records.block import as_pandas
+from bayesdp.records.values import attempt, quietly
 from bayesdp.release import Release
 
 FAILED = "failed"
@@ -58,12 +59,6 @@ def checked_method(method: object) -> Method:
     return method
 
 
-def generator(seed: Seed) -> np.random.Generator:
-    return np.random.default_rng(
-        seed if isinstance(seed, np.random.Generator | None) else whole("seed", seed)
-    )
-
-
 class Answerer:
     """Answers up to `n_queries` queries about the population that `frame` was drawn from, then refuses.
 
@@ -94,9 +89,9 @@ class Answerer:
                 f"{method} guarantees nothing for {plan.n_queries:,} queries on {plan.n:,} records. "
                 "Ask fewer, allow a larger failure, or choose a method from compare_methods(n, n_queries)."
             )
-        self._rng = generator(seed)
+        self._rng = checked_generator(seed)
         self._respond = self._method.start(plan, Sample(cells, plan.grid.size), self._rng)
-        self._frame = frame.copy() if getattr(method, "records", None) else None
+        self._frame = as_pandas(frame).copy() if getattr(method, "records", None) else None
         self._asked, self._lock = 0, threading.RLock()
         self._observations: list[Observation] = []
 
@@ -173,14 +168,13 @@ class Answerer:
         places = _places(outputs, method.outputs)
         assert method.votes and method.records
         tally = np.zeros(len(places) + 1)
-        with self._lock, warnings.catch_warnings(action="ignore"):
+        with self._lock, quietly():
             self._charge()
             for _ in range(method.votes):
                 rows = self._rng.choice(len(frame), method.records, replace=False)
-                try:
-                    tally[places[function(_alone(frame, rows))]] += 1
-                except (Exception, SystemExit):
-                    tally[-1] += 1
+                tally[
+                    attempt(lambda sample: places[function(sample)], _alone(frame, rows), otherwise=-1)
+                ] += 1
         return {
             key: self._estimate(n / method.votes) for key, n in zip([*places, FAILED], tally, strict=True)
         }
@@ -211,7 +205,7 @@ def _one_average(query: Query, grid: Grid) -> Floats:
     weights = Weights.of(query, grid)
     if len(weights) != 1:
         raise InputError(f"it has {len(weights):,} entries, and each is a query. Ask for them in turn.")
-    weights.masses(np.zeros(grid.size))  # refuses a value outside [0, 1]
+    weights.check()
     return weights.row(0)
 
 

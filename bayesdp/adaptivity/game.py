@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdp.adaptivity.answering import checked_method, checked_plan, generator
+from bayesdp.adaptivity.answering import checked_method, checked_plan
 from bayesdp.adaptivity.answering_beliefs import beliefs_of
 from bayesdp.adaptivity.answering_methods import Method, Plan, Queries, Respond, Sample
 from bayesdp.adaptivity.game_analysts import Analyst, Briefing, Moves, Probes
@@ -17,7 +17,7 @@ from bayesdp.adaptivity.weights import Weights
 from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.domain import Domain
 from bayesdp.errors import BudgetError, InputError, naming, probability, show, whole
-from bayesdp.mechanisms.base import Seed
+from bayesdp.mechanisms.base import Seed, checked_generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def play(
     if not callable(analyst):
         raise InputError(f"the analyst is {show(analyst)}; give one such as ask_what_was_seen.")
     beliefs, method = beliefs_of(prior, plan.grid), checked_method(method).planned(plan)
-    root, errors = generator(seed), np.zeros((whole("games", games, 1), 2))
+    root, errors = checked_generator(seed), np.zeros((whole("games", games, 1), 2))
     for game in range(len(errors)):
         nature, curator, own = root.spawn(3)
         population = beliefs.draw(nature)
@@ -142,9 +142,7 @@ def _plain(move: ArrayLike, plan: Plan) -> Queries:
             f"domain's shape {plan.grid.shape}, or a stack of such arrays."
         )
     rows = weights.reshape(-1, plan.grid.size).astype(np.float64, copy=False)
-    Weights(rows, (pd.RangeIndex(len(rows), name="row"),), plan.grid).masses(
-        np.zeros(plan.grid.size)
-    )  # checks
+    Weights(rows, (pd.RangeIndex(len(rows), name="row"),), plan.grid).check()
     return Queries(rows)
 
 

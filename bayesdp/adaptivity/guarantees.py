@@ -5,6 +5,7 @@ taken as fixed, and a proxy that holds for every sample and query needs only a u
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -88,17 +89,9 @@ class Guarantee:
         return math.floor(math.exp(min(math.log(failure / 2) + accuracy**2 / (2 * proxy), _MAX_NATS)))
 
     def required_n(self, n_queries: int, accuracy: float, failure: float) -> float:
-        low, high = 0, 1
-        while self.max_queries(high, accuracy, failure) < n_queries:
-            if high >= _MAX_REQUIRED_N:
-                return math.inf
-            low, high = high, 2 * high
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (
-                (middle, high) if self.max_queries(middle, accuracy, failure) < n_queries else (low, middle)
-            )
-        return high
+        sizes = range(1, _MAX_REQUIRED_N)
+        place = bisect_left(sizes, n_queries, key=lambda n: self.max_queries(n, accuracy, failure))
+        return sizes[place] if place < len(sizes) else math.inf
 
     def accuracy(self, n: int, n_queries: int, failure: float) -> float:
         low, high = 1e-12, 1.0

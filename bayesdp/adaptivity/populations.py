@@ -12,6 +12,7 @@ from bayesdp.arrays import Floats, freeze
 from bayesdp.domain import Domain
 from bayesdp.errors import InputError, TooLargeError, show, whole
 from bayesdp.grid import Grid
+from bayesdp.mechanisms.base import checked_generator
 from bayesdp.priors import Beta, Dirichlet
 
 MAX_CODE_SHARES = 2**25
@@ -154,7 +155,7 @@ def linear_code_prior(
             f"2**{dimension} codewords of {positions:,} positions make more than {MAX_CODE_SHARES:,} shares. "
             "Give a smaller dimension."
         )
-    rng = np.random.default_rng(whole("seed", seed) if isinstance(seed, int | float | str) else seed)
+    rng = checked_generator(seed)
     words = np.zeros((1, positions), dtype=bool)
     while len(words) < 2**dimension:
         generator = rng.random(positions) < 0.5

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.special import logsumexp
 
 from bayesdp.adaptivity.certificates import Subgaussian
 from bayesdp.adaptivity.populations import DirichletMixture, FinitePrior
@@ -112,7 +113,7 @@ def _of_posterior(posterior: Posterior, weights: Weights) -> Subgaussian:
     prior, release = posterior.prior, posterior.release
     if posterior.conjugate is not None:
         return _of_dirichlet(posterior.conjugate, weights)
-    weights.masses(np.zeros(weights.grid.size))  # checks them
+    weights.check()
     if weights.grid.possible.sum() == 1:
         return _of_range(weights, "there is one cell")
     if isinstance(prior, LogLinear):
@@ -151,6 +152,5 @@ def _from_draws(posterior: Posterior, weights: Weights) -> Floats:
     scores = (shares - shares.mean(axis=0)) / np.maximum(sd, 1e-300)
     ratios = np.ones(len(sd))
     for tilt in np.outer([-1, 1], np.geomspace(0.05, 3, 16)).reshape(-1):
-        top = (tilt * scores).max(axis=0)
-        ratios = np.maximum(ratios, 2 * (top + np.log(np.exp(tilt * scores - top).mean(axis=0))) / tilt**2)
+        ratios = np.maximum(ratios, 2 * logsumexp(tilt * scores, axis=0, b=1 / len(scores)) / tilt**2)
     return np.asarray(ratios * sd**2)

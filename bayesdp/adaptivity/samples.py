@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesdp.adaptivity.parts import ROUNDING, Parts
-from bayesdp.arrays import Array, Bools, Floats, Ints
+from bayesdp.arrays import Array, Bools, Floats, Ints, ranges_joined
 
 _MAX_WORDS_IN_A_STEP = 2**22
 _MAX_WORDS = 2**26
@@ -23,7 +23,7 @@ def all_samples(cells: int, n: int) -> Ints:
     tables = np.zeros((1, 0), np.int64)
     for _ in range(cells - 1):
         room = n - tables.sum(axis=1) + 1
-        last = np.arange(room.sum()) - np.repeat(room.cumsum() - room, room)
+        last = ranges_joined(0 * room, room)
         tables = np.column_stack([np.repeat(tables, room, axis=0), last])
     return np.column_stack([tables, n - tables.sum(axis=1)])
 

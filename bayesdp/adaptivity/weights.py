@@ -78,6 +78,10 @@ class Weights:
     def _batch(self) -> int:
         return max(_BATCH_VALUES // self.grid.size, 1)
 
+    def check(self) -> None:
+        """Refuse a weight outside [0, 1]."""
+        self.masses(np.zeros(self.grid.size))
+
     def masses(self, of_cells: Floats) -> Floats:
         """Check the weights, and multiply them by `of_cells`, which is (cells,) or (cells, columns)."""
         if sparse.issparse(self.matrix):

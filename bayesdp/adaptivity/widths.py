@@ -1,6 +1,7 @@
 """Half-widths that hold for every population, for all of a sequence of adaptive queries at once."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -64,15 +65,15 @@ def splitting_width(n: int, n_queries: int, failure: float) -> Width:
         return Width(math.inf, 0)
     if part > _MAX_EXACT_PART:  # Zubkov and Serov's bound on the binomial tail, with Pinsker's inequality
         return Width(float(-ndtri(allowed / 2)) / (2 * math.sqrt(part)) + 1 / part, part)
-    low, high = 0, 2 * part
-    while high - low > 1:
-        span = (low + high) // 2
+
+    def holds(span: int) -> bool:
         # The worst share is one at which a count just leaves the interval; it is seldom exactly 1/2.
         above = np.arange((span + 1) // 2, part + 1)
         share, below = (above - span / 2) / part, above - span - 1
         missed = bdtrc(above - 1, part, share) + (below >= 0) * bdtr(np.maximum(below, 0), part, share)
-        low, high = (low, span) if missed.max() <= allowed else (span, high)
-    return Width(high / (2 * part), part)
+        return bool(missed.max() <= allowed)
+
+    return Width(bisect_left(range(2 * part), True, 1, key=holds) / (2 * part), part)
 
 
 def gaussian_information_width(n: int, n_queries: int, failure: float, sigma: float | None = None) -> Width:

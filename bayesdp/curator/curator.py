@@ -18,7 +18,7 @@ from bayesdp.curator.store import count_rows, open_store
 from bayesdp.curator.thresholds import ThresholdTasks
 from bayesdp.curator.training import gradient_descent, logistic_regression
 from bayesdp.curator.views import derive, partition
-from bayesdp.domain import Domain
+from bayesdp.domain import Domain, as_domain
 from bayesdp.errors import InputError, naming, show, whole
 from bayesdp.inference.logistic.result import LogisticPosterior
 from bayesdp.mechanisms import Budget, Neighbors
@@ -60,8 +60,6 @@ class Curator(ThresholdTasks):
                 raise InputError(
                     "with person=, the number of rows that are kept is private. Leave out n= and neighbors=."
                 )
-            if not isinstance(domain, Domain):
-                raise InputError(f"the domain is a {type(domain).__name__}; give a Domain(...).")
             terms = Terms(
                 Cost.stated(epsilon, delta, rho),
                 neighbors,
@@ -69,7 +67,7 @@ class Curator(ThresholdTasks):
                 person,
                 None if n is None else whole("n", n),
             )
-            self._open(frame, Ledger(terms, domain))
+            self._open(frame, Ledger(terms, as_domain(domain)))
 
     def _noise(self) -> Noise:
         return SecureNoise()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Axes, Bools, Floats, PerCell
-from bayesdp.errors import InputError, show
+from bayesdp.errors import InputError, show, whole
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -98,3 +98,8 @@ def finite_answer(true: ArrayLike) -> Array:
     if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
         raise InputError(f"the true answer is {show(true)}; give finite numbers.")
     return values
+
+
+def checked_generator(seed: Seed) -> np.random.Generator:
+    is_ready = isinstance(seed, np.random.Generator | None)
+    return np.random.default_rng(seed if is_ready else whole("seed", seed))
