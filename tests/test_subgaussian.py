@@ -279,22 +279,28 @@ def test_a_measured_cdf_is_a_deep_tree():
     assert 1.1 < bd.subgaussian(posterior, col("x") < 550).bound / variance < 2.5
 
 
-@pytest.mark.parametrize(("n", "top"), [(40, 1.0), ((30, 42), 1.0), (40, 3.0)])
-def test_a_noisy_tree_posterior(n, top):
+@pytest.mark.parametrize(
+    ("n", "top", "below", "most"),
+    [(40, 1, 1, 2), ((30, 42), 1, 1, 2), (40, 3, 1, 2)]
+    # These are valid but loose, as docs/adaptivity.md says.
+    + [(40, 5, 5, 3), (40, 50, 50, 7), (40, 50, 1, 30), (40, 1, 50, 50)],
+)
+def test_a_noisy_tree_posterior(n, top, below, most):
     cells = bd.Observation(bd.Histogram("x"), bd.Laplace(scale=1.5), result=[3.0, 14.0, 9.0, 12.0])
     release = bd.Release(FOUR, [cells], n=n)
 
     def log_prior(tables):
         pairs = (tables.reshape(-1, 2, 2).sum(axis=2), tables[:, :2], tables[:, 2:])
-        return sum(map(log_dirichlet_multinomial, pairs, np.outer([top, 1, 1], [1, 1])))
+        return sum(map(log_dirichlet_multinomial, pairs, np.outer([top, below, below], [1, 1])))
 
     listed = enumerate_posterior(release, log_prior=log_prior)
     parts = np.stack([listed.tables[:, 0], listed.tables[:, 1], listed.tables[:, 2:].sum(axis=1)])
     (own, sibling, rest), which = np.unique(parts, axis=1, return_inverse=True)
     logs = np.log(np.bincount(which.reshape(-1), listed.chances))
-    truth = upper_proxy(log_moments(logs, [(top + own + sibling, top + rest), (1 + own, 1 + sibling)], 400))
-    posterior = bd.fit(release, prior=bd.DirichletTree([top, 1]), draws=10, seed=0)
-    assert 1 <= bd.subgaussian(posterior, col("x") == 0).bound / truth < 2
+    splits = [(top + own + sibling, top + rest), (below + own, below + sibling)]
+    truth = upper_proxy(log_moments(logs, splits, 800))
+    posterior = bd.fit(release, prior=bd.DirichletTree([top, below]), draws=10, seed=0)
+    assert 1 <= bd.subgaussian(posterior, col("x") == 0).bound / truth < most
 
 
 def test_a_learned_prior_certifies_only_the_range():

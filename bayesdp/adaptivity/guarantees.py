@@ -90,7 +90,7 @@ class Guarantee:
 
     def required_n(self, n_queries: int, accuracy: float, failure: float) -> float:
         sizes = range(1, _MAX_REQUIRED_N)
-        place = bisect_left(sizes, n_queries, key=lambda n: self.max_queries(n, accuracy, failure))
+        place = bisect_left(sizes, True, key=lambda n: self.max_queries(n, accuracy, failure) >= n_queries)
         return sizes[place] if place < len(sizes) else math.inf
 
     def accuracy(self, n: int, n_queries: int, failure: float) -> float:

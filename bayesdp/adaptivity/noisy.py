@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 
 from bayesdp.adaptivity.cumulants import interval_proxy, mixture_proxy
+from bayesdp.adaptivity.marginals import Marginals
 from bayesdp.adaptivity.trees import SplitLaws
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.nested.evidence import Evidence
-from bayesdp.inference.nested.marginals import Marginals
 
 # The least allowance for the tolerance of the count's law. A deep tree needs more.
 MARGIN = 1.1

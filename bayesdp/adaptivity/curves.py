@@ -1,7 +1,7 @@
 """Functions of a count whose logarithm is accurate, relative to its depth, over the count's whole range.
 
-The solver's messages stop being refined far below their peak, which draws never reach. A variance proxy
-is often decided out there.
+The nested engine's messages stop being refined far below their peak, which draws never reach. A variance
+proxy is often decided out there.
 """
 
 import math
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import kernel, routine
@@ -131,8 +132,7 @@ def _spread(places: Floats, logs: Floats, counts: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         np.logaddexp.at(out, below, logs + np.log1p(-share))
         np.logaddexp.at(out, below + 1, logs + np.log(share))
-    top = out.max()
-    return np.asarray(out - top - np.log(np.exp(out - top).sum()))
+    return np.asarray(log_softmax(out))
 
 
 @routine

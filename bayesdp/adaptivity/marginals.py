@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdp.adaptivity.curves import Curve
 from bayesdp.arrays import Bools, Floats, Ints
-from bayesdp.inference.nested.curves import Curve
 from bayesdp.inference.nested.evidence import Evidence, Term
 from bayesdp.inference.nested.tree import Tree
 from bayesdp.priors import log_ways
