@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Axes, Bools, Floats, PerCell, align, freeze
 from bayesdp.errors import InputError, show
-from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed, finite_answer
+from bayesdp.mechanisms.base import (
+    ROUNDING_SLACK,
+    CellLikelihood,
+    Mechanism,
+    Seed,
+    checked_generator,
+    finite_answer,
+)
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 from bayesdp.mechanisms.steps import Clamp, Keep, Round, Span, Step, Times, parameter_text
 
@@ -256,7 +263,7 @@ class Additive(Mechanism):
                     f"{self} cannot match its parameters to a true answer of shape {values.shape}. "
                     "Give each as a plain array of that shape."
                 )
-        values = values + self.draw(np.broadcast_to(self.noise, values.shape), np.random.default_rng(seed))
+        values = values + self.draw(np.broadcast_to(self.noise, values.shape), checked_generator(seed))
         for step in self.steps:
             values = step.apply(values)
         return np.asarray(values)[()]

@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Floats
 from bayesdp.errors import InputError, number, positive
-from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed, finite_answer
+from bayesdp.mechanisms.base import (
+    ROUNDING_SLACK,
+    CellLikelihood,
+    Mechanism,
+    Seed,
+    checked_generator,
+    finite_answer,
+)
 from bayesdp.mechanisms.laplace import DiscreteLaplace, Laplace
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
@@ -88,7 +95,7 @@ class Confined(Mechanism):
 
     def simulate(self, true: ArrayLike, seed: Seed = None, *, n: int | None = None) -> Array:
         values = finite_answer(true)
-        return np.asarray(self.draw(self.confine(values.astype(np.float64)), np.random.default_rng(seed)))[()]
+        return np.asarray(self.draw(self.confine(values.astype(np.float64)), checked_generator(seed)))[()]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(scale={self.scale:.6g}, low={self.low:.10g}, high={self.high:.10g})"

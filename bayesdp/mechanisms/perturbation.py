@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Floats
 from bayesdp.errors import InputError, UnsupportedError, positive
-from bayesdp.mechanisms.base import ROUNDING_SLACK, Mechanism, Seed
+from bayesdp.mechanisms.base import ROUNDING_SLACK, Mechanism, Seed, checked_generator
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
 
@@ -58,7 +58,7 @@ class OutputPerturbation(Perturbation):
         return np.asarray(-np.linalg.norm(result - true, axis=-1) / self.noise - log_total)
 
     def simulate(self, true: ArrayLike, seed: Seed = None, *, n: int | None = None) -> Array:
-        rng, values = np.random.default_rng(seed), np.asarray(true, dtype=np.float64)
+        rng, values = checked_generator(seed), np.asarray(true, dtype=np.float64)
         direction = rng.standard_normal(values.shape)
         return np.asarray(values + direction / np.linalg.norm(direction) * rng.gamma(values.size, self.noise))
 

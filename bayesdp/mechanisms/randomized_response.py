@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesdp.arrays import Array, Axes, Bools, Floats
 from bayesdp.errors import InputError, probability, show, whole
-from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed
+from bayesdp.mechanisms.base import ROUNDING_SLACK, CellLikelihood, Mechanism, Seed, checked_generator
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 from bayesdp.mechanisms.report_counts import log_reports, log_yeses
 
@@ -125,7 +125,7 @@ class RandomizedResponse(Mechanism):
                 "or a table of counts that add up to n."
             )
         truth, lie = self.odds(len(groups))
-        rng = np.random.default_rng(seed)
+        rng = checked_generator(seed)
         kept = rng.binomial(groups, truth - lie)
         reports = kept + rng.multinomial(groups.sum() - kept.sum(), np.full(len(groups), 1 / len(groups)))
         return np.asarray(reports[: counts.size].reshape(counts.shape))[()]

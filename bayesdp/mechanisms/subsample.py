@@ -10,7 +10,7 @@ from scipy.special import betaln, rel_entr, xlogy
 
 from bayesdp.arrays import Array, Floats
 from bayesdp.errors import InputError, show, whole
-from bayesdp.mechanisms.base import CellLikelihood, Mechanism, Seed
+from bayesdp.mechanisms.base import CellLikelihood, Mechanism, Seed, checked_generator
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
 # A yes rules out a count of 0, and a no one of n. Engines need finite logs, so these stand this far inside.
@@ -86,7 +86,7 @@ class Subsample(Mechanism):
         shares = np.asarray(true) / _records(n)
         if not ((shares >= 0) & (shares <= 1)).all():
             raise InputError(f"the true answer is {show(true)} and n is {n}; give numbers from 0 to n.")
-        return np.asarray(np.random.default_rng(seed).binomial(self.votes, shares))[()]
+        return np.asarray(checked_generator(seed).binomial(self.votes, shares))[()]
 
 
 def _records(n: int | None) -> int:
