@@ -6,10 +6,8 @@ diffprivlib needs an older scikit-learn, so --diffprivlib names the Python that 
 import argparse
 import json
 import subprocess
-import time
 from functools import partial
 from itertools import islice, product
-from operator import methodcaller
 
 import numpy as np
 import pandas as pd
@@ -121,44 +119,6 @@ def many(options):
     _compare(options, [DECILES] * options.runs)
 
 
-def _seconds(task):
-    times = []
-    for _ in range(5):
-        start = time.process_time()
-        task()
-        times.append(time.process_time() - start)
-    return np.median(times)
-
-
-def speed(options):
-    """CPU seconds on 1e7 records, from the frame to the result, and their ratio to numpy's sort."""
-    rng, size = np.random.default_rng(0), 10**7
-    columns = {
-        "floats": (rng.normal(size=size), bd.Continuous(-10, 10)),
-        "64 bits": (rng.integers(2**64, size=size, dtype=np.uint64), range(2**64)),
-        "ages": (rng.integers(100, size=size), range(100)),
-    }
-    for name, (records, values) in columns.items():
-        frame = pd.DataFrame({"x": records, "y": (records > records[0]) ^ (rng.random(size) < 0.1)})
-        domain, sort = bd.Domain(x=values, y=[False, True]), _seconds(partial(np.sort, records))
-        tasks = {
-            "median": methodcaller("median", "x", 1),
-            "deciles": methodcaller("quantiles", "x", DECILES, 1),
-            "cdf": methodcaller("cdf", "x", 1),
-            "classifier": methodcaller("threshold_classifier", "x", "y", 1),
-        }
-        if name == "floats":
-            tasks["1,000 candidates"] = methodcaller("median", "x", 1, candidates=np.linspace(-10, 10, 1000))
-        print(f"{name}: sort {sort:.3f} s")
-        for task, run in tasks.items():
-            seconds = _seconds(partial(_afresh, run, frame, domain))
-            print(f"  {task:18}{seconds:7.3f} s {seconds / sort:5.1f}x", flush=True)
-
-
-def _afresh(run, frame, domain):
-    return run(Curator(frame, domain, 1))
-
-
 def needs(options):
     """Records needed at epsilon = 1, accuracy 0.05 and failure 0.05; for RecPrefix, delta = 1e-6."""
     tasks = {
@@ -210,7 +170,7 @@ def enough(options):
         )
 
 
-SECTIONS = {section.__name__: section for section in (one, many, speed, needs, enough)}
+SECTIONS = {section.__name__: section for section in (one, many, needs, enough)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,6 +1,5 @@
 """Runs under mbi 1.1, which OpenDP pins, and under mbi 2."""
 
-
 import numpy as np
 import pytest
 from goodness import DRAWS, LEVEL, p_value

@@ -1,12 +1,11 @@
 """The timed posteriors in PyMC, sampled by nutpie in each of the ways that might suit them."""
 
-import time
-
-import arviz
 import numpy as np
 import nutpie
 import pymc as pm
 from pytensor.sparse import as_sparse, structured_dot
+
+from benchmarks.speed.registry import timed
 
 
 def _counts(start, scale, form):
@@ -41,27 +40,13 @@ def margins(matrix, results, sigma, start, form):
     return model
 
 
-# nutpie's low-rank mass matrix is left out for the hierarchy: it had not finished after 500 s.
+# nutpie's low-rank mass matrix is left out: it was slower on pairs, and took over 500 s on the hierarchy.
 FORMS = ("shares", "log counts", "softplus counts")
 
 
-def sample(model, draws, cores, clock=time.perf_counter, **settings):
-    """Seconds of warm-up and sampling, and the draws (chains, draws, cells)."""
+def sample(model, draws, cores):
+    """Seconds of warm-up and sampling, and the draws, one chain after another."""
     compiled = nutpie.compile_pymc_model(model)
-    start = clock()
-    trace = nutpie.sample(
-        compiled,
-        draws=draws // cores,
-        chains=cores,
-        cores=cores,
-        seed=1,
-        progress_bar=False,
-        save_warmup=False,
-        **settings,
-    )
-    return clock() - start, trace.posterior["x"].to_numpy()
-
-
-def effective_draws(draws):
-    """The median over cells of bulk ESS."""
-    return float(np.median([arviz.ess(draws[:, :, cell]) for cell in range(draws.shape[2])]))
+    settings = {"draws": draws // cores, "chains": cores, "cores": cores, "seed": 1}
+    seconds, trace = timed(lambda: nutpie.sample(compiled, progress_bar=False, save_warmup=False, **settings))
+    return seconds, np.concatenate(trace.posterior["x"].to_numpy())
