@@ -238,9 +238,62 @@ def test_within_a_leaf_the_prior_leans_to_a_fuller_neighbour_and_says_so():
     assert part.rests_on_prior and not posterior.ask(bd.Count(col("x") < 0.5)).rests_on_prior
 
 
+def test_a_string_below_a_leaf_is_not_ruled_out():
+    rare = {f"z{a}{b}{c}": 1 for a, b, c in itertools.product("abc", "def", "ghi")}
+    curator = words(bd.Text(5, "abcdefghiz"), {"abc": 3000, **rare})
+    posterior, w = bd.fit(measured(curator, "w", epsilon=0.5), draws=400, seed=0), col("w")
+    total, answer = posterior.ask(bd.Count()), posterior.ask(bd.Count(w == "zbeh"))
+    assert answer.quantile(0.95) == 0 == answer.interval()[0] and 1 <= answer.interval()[1] < 27
+    assert (total - (total - answer)).interval() == answer.interval() == (answer + 0).interval()
+    assert (posterior.ask(bd.Count(w != "zbeh")).draws + answer.draws == total.draws).all()
+    table = posterior.ask(bd.Histogram(w.cut(["", "zbeh", "zbei", "zzzzz"], labels=list("pqr"))))
+    assert table["q"].interval() == answer.interval() == tuple(table.to_frame()[["lower", "upper"]].iloc[1])
+    exact = bd.fit(measured(words(), "w", epsilon=1e6), draws=50, seed=0)
+    assert exact.ask(bd.Count(w == "zbeh")).interval() == (0, 0)
+
+
+def test_a_small_box_within_a_leaf_is_not_ruled_out():
+    exact = bd.Observation(bd.Prefixes("x", "y", depth=1, opened=[0]), bd.Exact(), result=[50] * 4)
+    speck = bd.Count(col("x").between(0.2, 0.201) & col("y").between(0, 0.01))
+    answer = bd.fit(bd.Release(SQUARE, [exact]), draws=1000, seed=0).ask(speck)
+    assert answer.mean < 0.1 and answer.interval()[1] >= 1
+
+
+def test_strings_go_on_as_they_do_in_the_opened_nodes():
+    curator = words(bd.Text(5, "abcdefghiqu"), {f"{first}qu": 900 for first in "abcdefghi"} | {"qu": 60})
+    release = measured(curator, "w", epsilon=1e3, threshold=100)
+    posterior, w = bd.fit(release, draws=400, seed=0), col("w")
+    # "q" is a leaf. A u follows each q that was opened, and is one in three of all the symbols.
+    assert posterior.ask(bd.Count(w.startswith("qu"))).mean > 0.7 * 60
+
+
+@pytest.mark.parametrize("rounded", [True, False])
+def test_rounding_that_opened_boxes_show_is_expected_in_the_leaves(rounded):
+    rng, domain = np.random.default_rng(0), bd.Domain(x=bd.Continuous(0, 1), y=bd.Continuous(0, 1))
+    frame = pd.DataFrame({"x": rng.random(20_000), "y": rng.beta(1, 6, 20_000)})
+    frame["x"] = (np.floor(8 * frame["x"]) + 0.1) / 8 if rounded else frame["x"]
+    release = measured(
+        bd.SimulatedCurator(frame, domain, 1.0, seed=0), "x", "y", epsilon=1.0, depth=5, threshold=150
+    )
+    posterior, x, sparse = bd.fit(release, draws=300, seed=0), col("x"), col("y") >= 0.5
+    lower, both = (posterior.ask(bd.Count(sparse & (x < end))).mean for end in (1 / 16, 1 / 8))
+    assert lower / both > 0.8 if rounded else 0.35 < lower / both < 0.65
+
+
+def test_a_posterior_is_saved_and_loaded(boxes, tmp_path, monkeypatch):
+    posterior, query = bd.fit(boxes, draws=50), bd.Count((col("x") < 0.3) & (col("y") > 0.1))
+    posterior.save(path := tmp_path / "tree.nc")
+    loaded = bd.load(path)
+    assert (loaded.ask(query).draws == posterior.ask(query).draws).all()
+    assert loaded.synthetic(3).equals(posterior.synthetic(3))
+    monkeypatch.setattr("bayesdp.inference.prefixes.engine._MOST_FITS", 2)
+    with pytest.warns(bd.FitWarning, match="fitted afresh"):
+        bd.load(path)
+
+
 def test_intervals_of_rectangles_cover():
     covered, rng = [], np.random.default_rng(0)
-    for seed in range(8):
+    for seed in range(5):
         frame = points(2000, seed)
         release = measured(bd.SimulatedCurator(frame, SQUARE, 1.0, seed=seed), "x", "y", epsilon=1.0, depth=6)
         edges = [

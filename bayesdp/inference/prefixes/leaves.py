@@ -1,6 +1,6 @@
 """Draws of the leaves' counts, as draws of the cells of any grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +8,8 @@ from scipy import sparse
 
 from bayesdp.arrays import Array, Bools, Floats, Ints, column_fingerprints
 from bayesdp.grid import Grid
+from bayesdp.inference.prefixes.interior import Interior
 from bayesdp.inference.prefixes.measured import MeasuredTree
-from bayesdp.inference.prefixes.slopes import slopes
 from bayesdp.posterior import About, Draws
 from bayesdp.queries import Counts
 
@@ -18,12 +18,8 @@ _VALUES_AT_ONCE = 2**23
 
 @dataclass(frozen=True, eq=False)
 class LeafDraws:
-    """Each leaf is a box. For strings, leaf i is from i to i + 1 on a line that has them in order."""
-
     measured: MeasuredTree
     of_leaves: Draws
-    # The chance of each symbol, past the end of the tree.
-    symbol_chances: Floats
     key: int
 
     def counts(self, about: About) -> Counts:
@@ -36,38 +32,14 @@ class LeafDraws:
         return self.of_leaves.table(draw)
 
     @cached_property
-    def boxes(self) -> Floats:
-        """(4, axes, leaves), as the kernels take it: both corners, the slopes and the stretches."""
-        tree = self.measured.tree
-        if tree.space.text:
-            starts = np.arange(len(tree.leaves), dtype=np.float64)[None]
-            return np.stack([starts, starts + 1, 0 * starts, 0 * starts])
-        stretches = (1 << tree.depth(tree.leaves)) + tree.places(tree.leaves)
-        return np.stack([*tree.boxes(tree.leaves), slopes(self.measured), stretches])
-
-    def inner_edges(self, grid: Grid, name: str) -> Floats:
-        edges = list(grid.axes[name].edges or ())[1:-1]
-        return np.array(
-            list(map(self._on_line, edges)) if self.measured.tree.space.text else edges, np.float64
-        )
-
-    def _on_line(self, value: str) -> float:
-        """Within its leaf, a string is as far along as the chance of an earlier one."""
-        tree, node = self.measured.tree, 0
-        assert tree.space.text
-        symbols = tree.space.text.spell(value)
-        while symbols and (child := tree.child(node, symbols[0])) is not None:
-            node, symbols = child, symbols[1:]
-        share = 0.0
-        for symbol in reversed(symbols):
-            share = self.symbol_chances[:symbol].sum() + self.symbol_chances[symbol] * share
-        return float(tree.first_leaf[node] + share)
+    def interior(self) -> Interior:
+        return Interior.learn(self.measured, self.table(0))
 
     def points(self, draw: int, counts: Ints) -> Floats:
         from bayesdp.inference.prefixes.kernels.clusters import scatter
 
-        points = np.empty((self.boxes.shape[1], counts.sum()))
-        scatter(self.key, draw, counts.astype(np.float64), self.boxes, points)
+        points = np.empty((len(self.measured.tree.space.sides), counts.sum()))
+        scatter(self.key, draw, *self.interior.arrays, counts.astype(np.float64), points)
         return points
 
 
@@ -77,28 +49,57 @@ class GridDraws:
 
     leaves: LeafDraws
     grid: Grid
+    # Whether the `named` leaves give a cluster to one of their cells, however unlikely that cell is.
+    trusting: bool = False
 
     def counts(self, about: About) -> "_Spread":
-        return _Spread(self.leaves, self.grid, self.leaves.counts(about), self.leaves.key)
+        return _Spread(self, self.leaves.counts(about), self.leaves.key)
 
     def replicas(self, about: About) -> tuple[Counts, Counts, Counts] | None:
-        sets, own = self.leaves.replicas(about), self.counts(about)
+        sets = self.leaves.replicas(about)
         assert sets is not None
-        first, second, prior = (
-            replace(own, of_leaves=each, key=own.key ^ i) for i, each in enumerate(sets, 1)
-        )
+        first, second, prior = (_Spread(self, each, self.leaves.key ^ i) for i, each in enumerate(sets, 1))
         return first, second, prior
 
     def table(self, draw: int) -> Ints:
         return self.leaves.table(draw)
 
+    @cached_property
+    def edges(self) -> Floats:
+        """A row for each of the tree's attributes: where its bins end, and then infinity."""
+        space = self.leaves.measured.tree.space
+        edges = np.full((len(space.names), max(self.grid.shape)), np.inf)
+        for row, name in zip(edges, space.names, strict=True):
+            inner = list(self.grid.axes[name].edges or ())[1:-1]
+            row[: len(inner)] = list(map(self.leaves.interior.on_line, inner)) if space.text else inner
+        return edges
+
+    @cached_property
+    def bins(self) -> Ints:
+        """(2, axes, leaves): the first and the last bin that each leaf meets."""
+        corners = self.leaves.interior.corners
+        bins = np.empty(corners.shape, np.int64)
+        for axis, edges in enumerate(self.edges):
+            bins[0, axis] = np.searchsorted(edges, corners[0, axis], side="right")
+            bins[1, axis] = np.searchsorted(edges, corners[1, axis], side="left").clip(bins[0, axis])
+        return bins
+
+    @property
+    def named(self) -> Bools:
+        """The leaves in which the question singles out a string, or a box that lies wholly inside."""
+        least_edges = 1 if self.leaves.measured.tree.space.text else 2
+        return np.asarray((self.bins[1] - self.bins[0] >= least_edges).all(axis=0))
+
 
 @dataclass(frozen=True, eq=False)
 class _Spread:
-    leaves: LeafDraws
-    grid: Grid
+    source: GridDraws
     of_leaves: Counts
     key: int
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
 
     @property
     def draws(self) -> int:
@@ -107,14 +108,10 @@ class _Spread:
     def project(self, matrix: sparse.csc_array) -> Array:
         from bayesdp.inference.prefixes.kernels.clusters import spread  # `import bayesdp` must not load numba
 
-        grid, boxes, names = self.grid, self.leaves.boxes, self.leaves.measured.tree.space.names
+        grid, bins, interior = self.grid, self.source.bins, self.source.leaves.interior
         # The tree may have its attributes in another order than the domain.
-        cells = np.arange(grid.size).reshape(grid.shape).transpose([list(grid.axes).index(n) for n in names])
-        edges, bins = np.full((len(names), max(grid.shape)), np.inf), np.empty(boxes[:2].shape, np.int64)
-        for axis, name in enumerate(names):
-            edges[axis, : cells.shape[axis] - 1] = self.leaves.inner_edges(grid, name)
-            bins[0, axis] = np.searchsorted(edges[axis], boxes[0, axis], side="right")
-            bins[1, axis] = np.searchsorted(edges[axis], boxes[1, axis], side="left").clip(bins[0, axis])
+        order = [list(grid.axes).index(name) for name in interior.tree.space.names]
+        cells = np.arange(grid.size).reshape(grid.shape).transpose(order)
         cut = _is_cut(column_fingerprints(matrix)[cells], bins)
         whole = np.flatnonzero(~cut)
         ones, shape = np.ones(len(whole), np.int64), (grid.size, len(cut))
@@ -127,6 +124,7 @@ class _Spread:
             matrix.data.astype(np.float64),
         )
         strides, added = np.array(cells.strides) // cells.itemsize, np.zeros(totals.shape)
+        layout = self.source.named & self.source.trusting, bins, self.source.edges, strides
         parted, step = np.flatnonzero(cut), max(_VALUES_AT_ONCE // self.draws, 1)
         for start in range(0, len(parted), step):
             some = parted[start : start + step]
@@ -135,8 +133,7 @@ class _Spread:
                 sparse.csc_array((np.ones_like(rows), (rows, some)), (len(some), len(cut)))
             )
             is_whole, amounts = amounts.dtype.kind == "i", np.ascontiguousarray(amounts.T, np.float64)
-            own = boxes.take(some, axis=2), bins.take(some, axis=2)
-            spread(self.key, is_whole, some, amounts, *own, edges, strides, *columns, added)
+            spread(self.key, is_whole, *interior.arrays, some, amounts, *layout, *columns, added)
         return np.asarray(totals + added.astype(totals.dtype))
 
 

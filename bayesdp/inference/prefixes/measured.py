@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Ints
+from bayesdp.arrays import Floats, Ints
 from bayesdp.domain import MAX_CELLS, Domain
 from bayesdp.errors import TooLargeError, UnsupportedError
 from bayesdp.grid import Grid
@@ -42,6 +42,12 @@ class MeasuredTree:
         nodes = [np.zeros(len(m.result), np.int64) for m in release.measurements]
         nodes[place] = tree.measured
         return MeasuredTree(release, tree, release.measurements[place], nodes)
+
+    def last_counts(self) -> tuple[Floats, Floats]:
+        """Each leaf's last result, and the variance of its noise."""
+        likelihood, last = self.own.mechanism.cell_likelihood(self.own.result, None), -len(self.tree.leaves)
+        assert likelihood is not None
+        return np.nan_to_num(self.own.result[last:]).astype(np.float64), likelihood.spread[last:] ** 2
 
     def on_leaves(self, *, matrices: bool = False) -> Release:
         """The release with the leaves as its cells. Its measurements are over those only with `matrices`."""

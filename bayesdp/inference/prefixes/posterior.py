@@ -1,18 +1,23 @@
 """The posterior of a measured tree, which answers about any prefix or rectangle."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from os import PathLike
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pandas as pd
 
+from bayesdp.answer import Answer
+from bayesdp.arrays import Array
 from bayesdp.errors import InputError, UnsupportedError
 from bayesdp.grid import Grid, names_used
 from bayesdp.inference.prefixes.leaves import GridDraws, LeafDraws
 from bayesdp.inference.prefixes.measured import MeasuredTree
+from bayesdp.inference.prefixes.named import TreeAnswer
 from bayesdp.inference.prefixes.records import point_records, string_records
-from bayesdp.posterior import Posterior
+from bayesdp.posterior import About, Posterior
 from bayesdp.predictive import PredictiveCheck, reruns
-from bayesdp.queries import Query
+from bayesdp.queries import Query, as_query
 
 
 def question_grid(measured: MeasuredTree, query: Query) -> Grid:
@@ -35,6 +40,12 @@ class TreePosterior(Posterior):
     def _draws_for(self, query: Query) -> GridDraws:
         return GridDraws(self._draws, question_grid(self._draws.measured, query))
 
+    def ask(self, query: Query | Callable[[Array], Any], about: About = "dataset") -> Answer:
+        answer, asked = super().ask(query, about), as_query(query)
+        trusting = replace(self._draws_for(asked), trusting=True)
+        second = Answer("", asked.evaluate(trusting.counts(about))) if trusting.named.any() else None
+        return TreeAnswer.of(answer, second)
+
     def synthetic(self, draw: int = 0, *, partial: bool = False) -> pd.DataFrame:
         """One plausible data set. It has only strings that the release confirms, unless it is `partial`."""
         counts, measured = self._table(draw), self._draws.measured
@@ -52,8 +63,8 @@ class TreePosterior(Posterior):
             "a tree has no table to draw. Use .ask(Histogram(...)).plot(), or .synthetic()."
         )
 
-    def save(self, path: str | PathLike[str]) -> NoReturn:
-        raise UnsupportedError(
-            "a tree's draws are made as questions need them. Use posterior.release.save, and fit again with "
-            "the same seed."
-        )
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the release and the seed as netCDF. `bayesdp.load` fits it again, to the same draws."""
+        from bayesdp.io.tree_file import save
+
+        save(self, path)

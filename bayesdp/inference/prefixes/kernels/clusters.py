@@ -1,34 +1,41 @@
 """Where a leaf's records lie, which no result says: in clusters, each at a random point of the leaf.
 
 The clusters break a stick, as in a Dirichlet process, so n records make about log n of them. Every number is
-looked up by leaf and draw, so all questions see the same records.
+looked up by leaf and draw, so all questions see the same records. `Interior` describes the arrays.
 """
 
 import math
 
-from bayesdp.arrays import Floats, Ints
+import numpy as np
+
+from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.inference.compiled import kernel, routine
 from bayesdp.inference.kernels.hashing import mixed, uniform
+from bayesdp.inference.prefixes.kernels.leaning import Leaning
 
-# What `boxes` holds for each axis and leaf. The side is stretch 1, and s has the halves 2s and 2s + 1. At 0,
-# clusters lie evenly.
-LOW, HIGH, SLOPE, STRETCH = range(4)
-# Each is log-uniform. One value serves all leaves of a draw, or the doubt about it would average out.
-_CONCENTRATION = (0.5, 32.0)
-# The standard deviation of the log odds between the halves of a stretch.
-_ROUGHNESS = (0.25, 2.0)
-_ROUGH_LEVELS = 4
+# Leaves need not be quite like the opened nodes, so the clumping and the roughness each get a log-uniform
+# factor. One value serves all leaves of a draw, or the doubt about it would average out.
+_CLUMPING, _ROUGHNESS = (0.5, 2.5), (0.8, 3.6)
+# How far below a leaf the halves still differ.
+_LEVELS = 10
+# No half is ever ruled out.
+_STEEPEST, _FURTHEST = 0.9, 0.99
 # A population's last cluster takes the rest, once that is this small a share.
 _LAST_SHARE = 1e-3
 
 
 @routine
 def _settings(key: int, draw: int) -> tuple[int, float, float]:
-    """A draw's own key, the inverse of its concentration, and its roughness."""
+    """A draw's own key, and its factors for the clumping and the roughness."""
     of_draw = mixed(key, draw)
     own = mixed(of_draw, -1)
-    concentration = _CONCENTRATION[0] * (_CONCENTRATION[1] / _CONCENTRATION[0]) ** uniform(own, 0)
-    return of_draw, 1 / concentration, _ROUGHNESS[0] * (_ROUGHNESS[1] / _ROUGHNESS[0]) ** uniform(own, 1)
+    clumping = _CLUMPING[0] * (_CLUMPING[1] / _CLUMPING[0]) ** uniform(own, 0)
+    return of_draw, clumping, _ROUGHNESS[0] * (_ROUGHNESS[1] / _ROUGHNESS[0]) ** uniform(own, 1)
+
+
+@routine
+def _exponent(of_leaf: int, exponents: Floats, depth: int) -> float:
+    return float(exponents[depth, int(uniform(of_leaf, 0) * exponents.shape[1])])
 
 
 @routine
@@ -41,22 +48,45 @@ def _rest(left: float, total: float, cluster: int, exponent: float, whole: bool)
 
 
 @routine
-def _coordinate(cluster: int, of_draw: int, roughness: float, boxes: Floats, axis: int, leaf: int) -> float:
-    """Choose a half of the side, and a half of that, and so on, each by the leaf's slope and by chance.
+def _lean(
+    leaning: Leaning, axis: int, stretch: int, depth: int, slope: float, of_draw: int, factor: float
+) -> float:
+    """The expected lean, moved part of the way to one half or the other with odds that keep its mean.
 
-    The chance belongs to the stretch of the side, and not to the leaf. Otherwise the errors of the leaves
-    along an edge would cancel, though a coast or a rounded value runs through them all.
+    The chance belongs to the stretch, and not to the leaf, so that errors along an edge do not cancel.
     """
-    low, high, slope = boxes[LOW, axis, leaf], boxes[HIGH, axis, leaf], boxes[SLOPE, axis, leaf]
-    share, stretch, of_axis = (
-        uniform(cluster, 1 + axis),
-        int(boxes[STRETCH, axis, leaf]),
-        mixed(of_draw, -2 - axis),
-    )
-    start, width = low, high - low
-    for _ in range(_ROUGH_LEVELS if stretch else 0):
+    key = stretch * len(leaning.slopes) + axis
+    at = np.searchsorted(leaning.keys, key)
+    if at < len(leaning.keys) and leaning.keys[at] == key:
+        mean, sd = slope + leaning.effects[0, at], leaning.effects[1, at]
+    else:
+        mean, sd = slope, leaning.roughness[axis, min(depth, leaning.roughness.shape[1] - 1)]
+    mean, own = min(max(mean, -_STEEPEST), _STEEPEST), mixed(of_draw, -2 - key)
+    way = min(factor * sd * uniform(own, 0) * math.sqrt(3 / (1 - mean**2)), _FURTHEST)
+    return float(mean + way * ((1 if 2 * uniform(own, 1) - 1 < mean else -1) - mean))
+
+
+@routine
+def _coordinate(
+    cluster: int,
+    of_draw: int,
+    factor: float,
+    corners: Floats,
+    leaning: Leaning,
+    axis: int,
+    leaf: int,
+    depth: int,
+    least: float,
+    most: float,
+) -> float:
+    """Choose a half of the side, and a half of that, and so on, while it meets `least` to `most`."""
+    low, high, share = corners[0, axis, leaf], corners[1, axis, leaf], uniform(cluster, 1 + axis)
+    slope, stretch, start, width = leaning.slopes[axis, leaf], leaning.stretches[axis, leaf], low, high - low
+    for level in range(_LEVELS if stretch else 0):
+        if start >= most or start + width <= least:
+            break
+        lower = (1 - _lean(leaning, axis, stretch, depth + level, slope, of_draw, factor)) / 2
         width, slope = width / 2, slope / 2
-        lower = 1 / (1 + math.exp(slope + roughness * 12**0.5 * (uniform(of_axis, stretch) - 0.5)))
         if share < lower:
             share, stretch = share / lower, 2 * stretch
         else:
@@ -69,9 +99,13 @@ def _coordinate(cluster: int, of_draw: int, roughness: float, boxes: Floats, axi
 def spread(
     key: int,
     whole: bool,
+    corners: Floats,
+    depths: Ints,
+    exponents: Floats,
+    leaning: Leaning,
     leaves: Ints,
     amounts: Floats,
-    boxes: Floats,
+    named: Bools,
     bins: Ints,
     edges: Floats,
     strides: Ints,
@@ -80,41 +114,58 @@ def spread(
     weights: Floats,
     out: Floats,
 ) -> None:
-    """Add to `out`, (draws, entries), each cluster times its cell's column of a sparse matrix.
+    """Add to `out`, (draws, entries), each cluster of `leaves` times its cell's column of a sparse matrix.
 
-    `amounts` is (leaves, draws). `bins` is (2, axes, leaves): the first and last bin that each leaf
-    meets. Bin b of an axis ends at `edges[axis, b]`.
+    `amounts` is (leaves, draws). `bins` is (2, axes, all leaves): the first and last bin that each one meets.
+    Bin b of an axis ends at `edges[axis, b]`. A `named` leaf's first cluster is in any of its cells alike.
     """
     for draw in range(amounts.shape[1]):
-        of_draw, exponent, roughness = _settings(key, draw)
-        for place in range(len(leaves)):
-            left, cluster = amounts[place, draw], mixed(of_draw, leaves[place])
+        of_draw, clumping, factor = _settings(key, draw)
+        for place, leaf in enumerate(leaves):
+            left, cluster, depth = amounts[place, draw], mixed(of_draw, leaf), depths[leaf]
+            exponent, anywhere = clumping * _exponent(cluster, exponents, depth), named[leaf]
             while left > 0:
                 cell, cluster = 0, mixed(cluster, -1)
                 for axis in range(len(strides)):
-                    point = _coordinate(cluster, of_draw, roughness, boxes, axis, place)
-                    first, last = bins[0, axis, place], bins[1, axis, place]
-                    while first < last:
-                        middle = (first + last) // 2
-                        first, last = (first, middle) if point < edges[axis, middle] else (middle + 1, last)
+                    first, last = bins[0, axis, leaf], bins[1, axis, leaf]
+                    if anywhere:
+                        first += int(uniform(cluster, 1 + axis) * (last - first + 1))
+                    elif first < last:
+                        ends = edges[axis, first], edges[axis, last - 1]
+                        point = _coordinate(
+                            cluster, of_draw, factor, corners, leaning, axis, leaf, depth, *ends
+                        )
+                        first += np.searchsorted(edges[axis, first:last], point, side="right")
                     cell += first * strides[axis]
                 rest = _rest(left, amounts[place, draw], cluster, exponent, whole)
                 for at in range(starts[cell], starts[cell + 1]):
                     out[draw, rows[at]] += weights[at] * (left - rest)
-                left = rest
+                left, anywhere = rest, False
 
 
 @kernel
-def scatter(key: int, draw: int, counts: Floats, boxes: Floats, points: Floats) -> None:
+def scatter(
+    key: int,
+    draw: int,
+    corners: Floats,
+    depths: Ints,
+    exponents: Floats,
+    leaning: Leaning,
+    counts: Floats,
+    points: Floats,
+) -> None:
     """Fill `points`, (axes, records), with the records of one draw, just where `spread` has them."""
-    (of_draw, exponent, roughness), row = _settings(key, draw), 0
+    (of_draw, clumping, factor), row = _settings(key, draw), 0
     for leaf in range(len(counts)):
-        left, cluster = counts[leaf], mixed(of_draw, leaf)
+        left, cluster, depth = counts[leaf], mixed(of_draw, leaf), depths[leaf]
+        exponent = clumping * _exponent(cluster, exponents, depth)
         while left > 0:
             cluster = mixed(cluster, -1)
             rest = _rest(left, counts[leaf], cluster, exponent, True)
-            for _ in range(int(left - rest)):
-                for axis in range(len(points)):
-                    points[axis, row] = _coordinate(cluster, of_draw, roughness, boxes, axis, leaf)
-                row += 1
-            left = rest
+            for axis in range(len(points)):
+                point = _coordinate(
+                    cluster, of_draw, factor, corners, leaning, axis, leaf, depth, -np.inf, np.inf
+                )
+                for copy in range(int(left - rest)):
+                    points[axis, row + copy] = point
+            row, left = row + int(left - rest), rest
