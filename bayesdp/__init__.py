@@ -31,9 +31,9 @@ from bayesdp.errors import (
 )
 from bayesdp.inference.batches import fit_each
 from bayesdp.inference.fitting import fit
-from bayesdp.inference.likeliest import most_likely
 from bayesdp.inference.logistic.fitting import fit_logistic
 from bayesdp.inference.logistic.result import LogisticPosterior
+from bayesdp.inference.maximum_likelihood import most_likely
 from bayesdp.inference.synthesis import synthesize
 from bayesdp.io.census import read_census, read_census_hierarchy
 from bayesdp.io.libraries import (

@@ -126,7 +126,7 @@ def test_a_thousand_cells_beat_the_truth(mechanism, n):
 def test_a_sparse_table_is_rounded_without_bias(query, result):
     size = bd.Observation(bd.Histogram("a"), bd.Laplace(scale=5), result=np.full(20, 50))
     total = bd.Observation(query, bd.Laplace(scale=result / 100), result=result)
-    found = most_likely(bd.Release(bd.Domain(a=range(20), b=range(100)), [size, total]), seconds=300)
+    found = most_likely(bd.Release(bd.Domain(a=range(20), b=range(100)), [size, total]), effort=30)
     # Entropy is greatest for a geometric series, here with a mean of 30.
     expected = np.exp(-0.0260 * np.arange(100)).reshape(10, 10).sum(axis=1)
     by_tens = found.sum("a").values.reshape(10, 10).sum(axis=1)

@@ -87,6 +87,13 @@ def test_any_cut_into_subtrees_gives_the_same_table(nodes, monkeypatch, only_the
             assert (bd.most_likely(release, executor=executor).values == expected).all()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_order_of_the_observations_leaves_the_objective(seed, only_the_programme):
+    release = random_release(seed, 12)
+    backwards = bd.Release(release.domain, release.observations[::-1], release.n)
+    assert bd.most_likely(backwards).log_likelihood == pytest.approx(highs_log_likelihood(release), abs=1e-7)
+
+
 def test_ties_favour_no_place_and_no_direction(only_the_programme):
     groups, rng, noise = 4000, np.random.default_rng(0), bd.DiscreteLaplace(scale=3)
     cells, sums = noise.simulate(np.full(3 * groups, 100), rng), noise.simulate(np.full(groups, 300), rng)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesdp.errors import InputError, show
 from bayesdp.inference import prefixes
-from bayesdp.inference.likeliest import most_likely
+from bayesdp.inference.maximum_likelihood import most_likely
 from bayesdp.inference.prefixes.posterior import TreePosterior
 from bayesdp.posterior import Posterior, check_rows, records_of
 from bayesdp.release import Release

@@ -125,6 +125,9 @@ def solve(tree: Forest, executor: Executor | None) -> Ints:
             return in_parallel(lambda call: step(*call), zip(parts, *arguments, strict=True))
         return list(executor.map(step, parts, *arguments))
 
+    if executor is None and len(tree.size) <= PART_NODES:
+        price = np.zeros(1, np.int64)
+        return tree.counts(price, _total(*tree.leeway(price), tree.key))
     is_small = tree.size <= PART_NODES
     small = np.flatnonzero(is_small)
     upper = np.flatnonzero(~is_small[tree.parent] | (tree.parent < 0))
@@ -142,11 +145,13 @@ def solve(tree: Forest, executor: Executor | None) -> Ints:
     guesses = top.guesses
     limits[:, stubs], guesses[:, stubs] = map(np.hstack, zip(*each(Forest.leeway, given), strict=True))
     pool(top.size, limits, guesses)
-    # To six places, since a count that nothing measured leaves a trace in the guess.
-    total = np.floor(
-        np.clip(guesses[0, :1].round(6) + np.random.default_rng(tree.key).random(), *limits[:, 0])
-    )
     counts = np.empty_like(tree.size)
-    counts[upper] = top.shared(total.astype(np.int64), limits, guesses)
+    counts[upper] = top.shared(_total(limits, guesses, tree.key), limits, guesses)
     counts[small] = np.concatenate(each(Forest.counts, given, np.split(counts[upper[stubs]], cuts)))
     return counts
+
+
+def _total(limits: Ints, guesses: Floats, key: int) -> Ints:
+    # To six places, since a count that nothing measured leaves a trace in the guess.
+    wanted = guesses[0, :1].round(6) + np.random.default_rng(key).random()
+    return np.asarray(np.floor(np.clip(wanted, *limits[:, 0])), np.int64)

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,11 @@ from bayesdp.arrays import Array, Floats, Ints
 from bayesdp.errors import InputError, UnsupportedError
 from bayesdp.inference.likeliest.forest import Costs, Forest, solve
 from bayesdp.inference.likeliest.kernels.segments import lay_out
+from bayesdp.inference.likeliest.kernels.terms import add_noisy, add_walls, average, count_kinks
+from bayesdp.inference.likeliest.nodes import nodes_of
 from bayesdp.inference.likeliest.spreading import share_out
 from bayesdp.inference.nested.evidence import Evidence
-from bayesdp.inference.nested.tree import Tree, nesting
+from bayesdp.inference.nested.tree import Tree
 from bayesdp.measurement import Measurement
 from bayesdp.mechanisms import Bounds, DiscreteLaplace, Exact, Laplace
 from bayesdp.release import Release
@@ -52,18 +53,17 @@ def nested_table(release: Release, executor: Executor | None) -> tuple[Ints, flo
         isinstance(m.mechanism, Exact) for m in measurements
     ):
         return None
-    possible = np.flatnonzero(grid.possible)
-    try:
-        holder, sizes, parent, groups = nesting(release, possible)
-    except UnsupportedError:
+    if (found := nodes_of(release)) is None:
         return None
-    # The cells that only a group holds are one leaf: the group, or else one more child of it.
-    weights, (held, members) = grid.multiplicity()[possible], np.unique(holder, return_inverse=True)
-    has_parts = np.bincount(members) < sizes[held]
-    leaves = np.where(has_parts, len(sizes) + np.cumsum(has_parts) - 1, held)
-    nodes = np.split(groups, np.cumsum([len(m.result) for m in measurements])[:-1])
-    overlap = int(np.diff(reduce(np.add, (m.matrix.indptr for m in measurements), np.int64(0))).max())
-    parent = np.append(parent, held[has_parts])
+    parent, holder, nodes, overlap = found
+    # The cells that only a node holds are one leaf: the node, or else one more child of it.
+    is_held, is_parent = np.zeros((2, len(parent)), dtype=bool)
+    is_held[holder], is_parent[parent[1:]] = True, True
+    leaves, weights = np.flatnonzero(is_held), grid.multiplicity()[grid.possible]
+    members, parted = np.empty_like(parent), np.flatnonzero(is_parent[leaves])
+    members[leaves] = np.arange(len(leaves))
+    members, parent = members[holder], np.append(parent, leaves[parted])
+    leaves[parted] = len(is_held) + np.arange(len(parted))
     try:
         counts, log_likelihood = leaf_counts(
             release, parent, nodes, leaves, np.bincount(members, weights), overlap, executor
@@ -72,7 +72,7 @@ def nested_table(release: Release, executor: Executor | None) -> tuple[Ints, flo
         Evidence(release, Tree(release))  # names the exact results that conflict
         return None
     table = np.zeros(grid.size, np.int64)
-    table[possible] = share_out(counts, members, weights)
+    table[grid.possible] = share_out(counts, members, weights)
     return table, log_likelihood
 
 
@@ -90,16 +90,14 @@ def leaf_counts(
     `nodes` has each measurement's nodes, or -1. No record is in more than `overlap` results. Leaves that
     nothing measured share their records by `weights`.
     """
-    size, place = np.ones_like(parent), np.zeros_like(parent)
-    lay_out(parent, size, place, np.zeros_like(parent))
-    in_order = np.empty((2, len(parent)), np.int64)
-    in_order[0, place], in_order[1, place] = np.where(parent < 0, -1, place[parent]), size
+    place, in_order = np.ones_like(parent), np.empty((2, len(parent)), np.int64)
+    lay_out(parent, place, np.empty_like(parent), *in_order)
     # The node -1 stands for no cell at all, and counts 0.
     nodes = [np.append(place, -1)[each] if each.min(initial=0) < 0 else place[each] for each in nodes]
     noisy, known = _results(release, nodes)
     leaves, key = place[leaves], zlib.crc32(noisy.results.data)
     guesses, costs = _guesses(noisy, len(parent), leaves, weights), _costs(noisy, known, len(parent), overlap)
-    del noisy, size, place
+    del noisy, place
     counts = solve(Forest(in_order[0], in_order[1], costs, guesses, np.arange(len(parent)), key), executor)
     counts, log_likelihood = np.append(counts, 0), 0.0
     for m, each in zip(release.measurements, nodes, strict=True):
@@ -114,7 +112,7 @@ def leaf_counts(
 
 def _results(release: Release, nodes: Sequence[Ints]) -> tuple[_Noisy, _Known]:
     low, high = (0, np.inf) if release.n is None else np.broadcast_to(release.n, 2)
-    noisy: list[tuple[Array, ...]] = []
+    noisy: list[tuple[Array, ...]] = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     known: list[tuple[Array, ...]] = [
         (np.zeros(1, np.int64), np.array([low], float), np.array([high], float))
     ]
@@ -133,44 +131,31 @@ def _results(release: Release, nodes: Sequence[Ints]) -> tuple[_Noisy, _Known]:
 
 
 def _guesses(noisy: _Noisy, count: int, leaves: Ints, weights: Array) -> Floats:
-    precisions = (noisy.scales.max(initial=0) / noisy.scales) ** 2
-    precision = np.bincount(noisy.nodes, precisions, count).astype(np.float64)
-    precision[leaves] += weights.min() / weights / _UNMEASURED
-    precisions *= noisy.results
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.stack(
-            [np.nan_to_num(np.bincount(noisy.nodes, precisions, count) / precision), 1 / precision]
-        )
+    guesses = np.zeros((2, count))
+    guesses[1][leaves] = weights.min() / _UNMEASURED / weights
+    average(*noisy, float(noisy.scales.max(initial=0)), guesses)
+    return guesses
 
 
 def _costs(noisy: _Noisy, known: _Known, count: int, overlap: int) -> Costs:
     # A record moved between two leaves changes at most 2 * overlap terms, so a steeper wall is never climbed.
-    steepness = 2 * overlap + 1
+    steepness, least_scale = 2 * overlap + 1, float(noisy.scales.min(initial=np.inf))
     unit = _ROUND_NUMBER << max((2**60 // (_ROUND_NUMBER * steepness**2)).bit_length() - 1, 0)
-    slopes = np.rint(noisy.scales.min(initial=np.inf) / noisy.scales * unit).astype(np.int64)
     if (
-        slopes.min(initial=unit) < _LEAST_SLOPE
+        least_scale * unit < _LEAST_SLOPE * noisy.scales.max(initial=0)
         or np.abs(noisy.results).sum() + known.low.clip(0).sum() > 2**60
     ):
         raise UnsupportedError("the noise scales are too far apart to weigh exactly. Use fit.")
-    # On whole counts, a kink at a fraction is two, at the whole numbers beside it.
-    floors = np.floor(noisy.results)
-    split = np.flatnonzero(noisy.results != floors)
-    later = np.rint(2 * slopes[split] * (noisy.results - floors)[split]).astype(np.int64)
     floored, capped = known.low > 0, known.high < 2**60
-    walls = np.full(floored.sum() + capped.sum(), steepness * unit)
-    owners = np.concatenate([noisy.nodes, noisy.nodes[split], known.nodes[floored], known.nodes[capped]])
-    at = np.concatenate([floors, floors[split] + 1, known.low[floored], known.high[capped]])
-    at, rise = at.clip(0).astype(np.int64), np.concatenate([2 * slopes, later, walls])
-    rise[split] -= later
-    base = np.zeros(count, np.int64)
-    np.subtract.at(base, noisy.nodes, slopes)
-    np.subtract.at(base, known.nodes[floored], steepness * unit)
-    del floors, slopes
-    starts = np.append(0, np.cumsum(np.bincount(owners, minlength=count)))
-    span = int(at.max(initial=0)) + 1
-    # One key sorts far faster than two.
-    order = (
-        np.argsort(owners * span + at, kind="stable") if span * count < 2**63 else np.lexsort((at, owners))
-    )
-    return Costs(starts, at[order], rise[order], base)
+    walled = np.append(known.nodes[floored], known.nodes[capped])
+    walls = np.append(known.low[floored], known.high[capped])
+    starts = np.zeros(count + 1, np.int64)
+    count_kinks(noisy.nodes, noisy.results, starts[1:])
+    np.add.at(starts[1:], walled, 1)
+    np.cumsum(starts, out=starts)
+    at, rise = np.empty((2, starts[-1]), np.int64)
+    costs, ends = Costs(starts, at, rise, np.zeros(count, np.int64)), starts.copy()
+    add_noisy(*noisy, least_scale, unit, ends, *costs)
+    add_walls(walled, walls, steepness * unit, ends, starts, at, rise)
+    np.subtract.at(costs.base, known.nodes[floored], steepness * unit)
+    return costs

@@ -19,6 +19,8 @@ from bayesdp.arrays import Floats, Ints
 TIE = 1e-7
 _STEEPEST = 1e11
 _MOST_ROUNDS = 40
+# At an effort of 1, a search's branches times its matrix's entries.
+_WORK = 4e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,13 +117,13 @@ class Program(NamedTuple):
         bounds = np.stack([self.least, self.most], axis=1)
         return linprog(-self.gains, A_eq=self.matrix, b_eq=self.target, bounds=bounds)
 
-    def whole(self, *constraints: LinearConstraint, **options: float) -> Any:
+    def whole(self, effort: float, *constraints: LinearConstraint, **options: float) -> Any:
         return milp(
             -self.gains,
             integrality=np.arange(len(self.gains)) < len(self.origin),
             bounds=Bounds(self.least, self.most),
             constraints=[LinearConstraint(self.matrix, self.target, self.target), *constraints],
-            options=options,
+            options=options | work_limit(self.matrix, effort),
         )
 
 
@@ -129,6 +131,11 @@ class Optimum(NamedTuple):
     table: Floats
     # All the tables that are as good.
     ties: Region
+
+
+def work_limit(matrix: sparse.sparray, effort: float) -> dict[str, float]:
+    """The solver's option. A limit on time would make the result depend on the machine."""
+    return {"node_limit": int(min(1 + effort * _WORK / (matrix.nnz + 1000), 2**30))}
 
 
 def offsets(exact: int, ratio: float, reach: float) -> Floats:

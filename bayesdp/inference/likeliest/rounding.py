@@ -7,7 +7,15 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.likeliest.programs import TIE, Objective, Program, Region, maximise, offsets
+from bayesdp.inference.likeliest.programs import (
+    TIE,
+    Objective,
+    Program,
+    Region,
+    maximise,
+    offsets,
+    work_limit,
+)
 from bayesdp.inference.likeliest.spreading import thresholds
 
 _CLOSE = 1e-3
@@ -30,7 +38,7 @@ def rounded_mostly(region: Region, even: Floats) -> Floats | None:
     return None if nearest is None else nearest.table
 
 
-def round_within(region: Region, even: Floats, seconds: float) -> Floats | None:
+def round_within(region: Region, even: Floats, effort: float) -> Floats | None:
     """A whole table of the region that is `even` rounded up or down, if one is found."""
     if (corner := rounded_mostly(region, even)) is None:
         return None
@@ -42,20 +50,20 @@ def round_within(region: Region, even: Floats, seconds: float) -> Floats | None:
         least = np.where(freed, np.minimum(below, np.floor(even + _CLOSE)), below)
         most = np.where(freed, np.maximum(above, np.ceil(even - _CLOSE)), above)
         # With no objective, the solver's heuristics find a rounding far sooner.
-        if (found := _between(region, least, most, 0 * even, share * seconds)) is not None:
+        if (found := _between(region, least, most, 0 * even, share * effort)) is not None:
             return np.round(found)
     return None
 
 
-def _between(region: Region, least: Floats, most: Floats, costs: Floats, seconds: float = 0) -> Floats | None:
-    """The cheapest table of the region within these bounds. Given `seconds` to search, it is a whole one."""
+def _between(region: Region, least: Floats, most: Floats, costs: Floats, effort: float = 0) -> Floats | None:
+    """The cheapest table of the region within these bounds. With `effort` to search, it is a whole one."""
     reached = region.matrix @ least
     found = milp(
         costs,
-        integrality=seconds > 0,
+        integrality=effort > 0,
         bounds=Bounds(0, np.minimum(region.most, most) - least),
         constraints=LinearConstraint(region.matrix, region.low - reached, region.high - reached),
-        options={"time_limit": seconds or np.inf},
+        options=work_limit(region.matrix, effort),
     )
     return None if found.x is None else np.asarray(least + found.x)
 
@@ -70,7 +78,7 @@ def _distance(wide: Region, even: Floats) -> Objective:
 
 
 def search_near(
-    region: Region, likelihood: Objective, even: Floats, seconds: float
+    region: Region, likelihood: Objective, even: Floats, effort: float
 ) -> tuple[Floats | None, bool]:
     """The likeliest rounding of `even` that is found, and whether that search covered every table."""
     chords = likelihood.chords(region, region.matrix @ even)
@@ -79,21 +87,21 @@ def search_near(
         least, most = program.least.copy(), program.most.copy()
         least[: len(even)] = np.maximum(np.floor(even) - room, 0) - program.origin
         most[: len(even)] = np.ceil(even) + room - program.origin
-        found = program._replace(least=least, most=most).whole(time_limit=seconds, mip_rel_gap=0)
+        found = program._replace(least=least, most=most).whole(effort, mip_rel_gap=0)
         if found.x is not None:
             return np.round(program.table(found.x)), False
     return None, found.status == 2
 
 
 def search_all(
-    region: Region, likelihood: Objective, even: Floats, seconds: float
+    region: Region, likelihood: Objective, even: Floats, effort: float
 ) -> tuple[Floats | None, bool]:
-    """For a few counts: the likeliest whole table, and whether that was proved in time."""
+    """For a few counts: the likeliest whole table, and whether that was proved."""
     likelihood = replace(likelihood, offsets=offsets(32, 1.2, likelihood.offsets[-1]))
     table, value = even, -np.inf
     for _ in range(4):  # the chords are exact only near their centre
         program = Program.of(region, likelihood.chords(region, region.matrix @ table), table)
-        if (found := program.whole(time_limit=seconds, mip_rel_gap=0)).x is None:
+        if (found := program.whole(effort, mip_rel_gap=0)).x is None:
             return None if table is even else table, found.status == 2
         before, table = table, np.round(program.table(found.x))
         last, value = value, likelihood.total(region.matrix @ table)
@@ -117,6 +125,6 @@ def search_all(
     program = Program.of(wide, both, table)
     is_own = np.arange(len(program.gains)) < len(table) + len(own.rows)
     as_likely = LinearConstraint(sparse.csr_array([program.gains * is_own]), -TIE)
-    found = program._replace(gains=program.gains * ~is_own).whole(as_likely, time_limit=seconds / 5)
+    found = program._replace(gains=program.gains * ~is_own).whole(effort / 5, as_likely)
     nearest = table if found.x is None else np.round(program.table(found.x))
     return nearest if likelihood.total(region.matrix @ nearest) > value - 10 * TIE else table, True

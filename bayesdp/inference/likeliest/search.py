@@ -26,7 +26,7 @@ _FINENESS = 2**-8
 _FEW_COUNTS = {True: 64, False: 16}
 
 
-def searched_table(release: Release, seconds: float) -> tuple[Ints, float]:
+def searched_table(release: Release, effort: float) -> tuple[Ints, float]:
     """The table, flat, and the most nats by which another could be likelier."""
     grid, cells = release.grid, Cells(release)
     if (size := cells.size) > MAX_COUNTS:
@@ -40,7 +40,7 @@ def searched_table(release: Release, seconds: float) -> tuple[Ints, float]:
         for index, measurement in enumerate(release.measurements):
             if rows := rows_of(release, measurement, cells.first, guess):
                 parts[release.describe(index)] = rows
-        if (found := _likeliest(parts, cells.total(grid.multiplicity()), seconds)) is None:
+        if (found := _likeliest(parts, cells.total(grid.multiplicity()), effort)) is None:
             model = Model(release, cells)
             feasible_table(model, np.zeros(model.size))  # names the exact results that conflict
             raise UnsupportedError("most_likely's solver found no table, though one exists. Use fit.")
@@ -56,7 +56,7 @@ def searched_table(release: Release, seconds: float) -> tuple[Ints, float]:
     return table, shortfall
 
 
-def _likeliest(parts: Mapping[str, Rows], weights: Floats, seconds: float) -> tuple[Floats, float] | None:
+def _likeliest(parts: Mapping[str, Rows], weights: Floats, effort: float) -> tuple[Floats, float] | None:
     """A whole table, if any, and the most by which another could be likelier. The total is the first part."""
     rows = stacked(list(parts.values()))
     region, (likelihood, scale) = _region(rows), _likelihood(rows)
@@ -70,18 +70,18 @@ def _likeliest(parts: Mapping[str, Rows], weights: Floats, seconds: float) -> tu
         # A whole table among the real ties cannot be bettered.
         for ties in (chosen.ties, best.ties)[: 1 + (chosen is not best)]:
             low, high = np.floor(ties.low + 1e-6), np.ceil(ties.high - 1e-6)
-            if (table := round_within(replace(ties, low=low, high=high), even, seconds / 5)) is not None:
+            if (table := round_within(replace(ties, low=low, high=high), even, effort / 5)) is not None:
                 return table, 0.0
     if len(even) <= _FEW_COUNTS[bool(rows.whole.all())]:
-        table, complete = search_all(region, likelihood, even, seconds)
+        table, complete = search_all(region, likelihood, even, effort)
     else:
         corner = None if rows.whole.all() else rounded_mostly(chosen.ties, even)
-        table, complete = search_near(region, likelihood, even if corner is None else corner, seconds)
+        table, complete = search_near(region, likelihood, even if corner is None else corner, effort)
     if table is None and complete:
         return None
     if table is None:
         raise TooLargeError(
-            f"No table of whole counts that meets the exact results was found in seconds={seconds:g}. "
+            f"No table of whole counts that meets the exact results was found with effort={effort:g}. "
             "Give more, or use fit."
         )
     lost = (likelihood.total(rows.matrix @ best.table) - likelihood.total(rows.matrix @ table)) / scale

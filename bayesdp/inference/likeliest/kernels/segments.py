@@ -5,6 +5,8 @@ Nodes are in pre-order, and `size` counts the nodes of each subtree. A node's ow
 Slopes are whole numbers, so that ties are exact.
 """
 
+import numpy as np
+
 from bayesdp.arrays import Ints
 from bayesdp.inference.compiled import kernel, routine
 
@@ -12,14 +14,19 @@ ENDLESS = 2**62 - 1
 
 
 @kernel
-def lay_out(parent: Ints, size: Ints, place: Ints, filled: Ints) -> None:
-    """Fill in each node's `size`, from 1, and `place` in pre-order. Parents come before their children."""
+def lay_out(parent: Ints, place: Ints, free: Ints, new_parent: Ints, new_size: Ints) -> None:
+    """Find each node's `place` in pre-order, and the tree in that order. Parents come before their children.
+
+    `place` comes as ones, and holds a node's size until its turn.
+    """
     for node in range(len(parent) - 1, 0, -1):
-        size[parent[node]] += size[node]
+        place[parent[node]] += place[node]
+    new_parent[0], new_size[0], place[0], free[0] = -1, place[0], 0, 1
     for node in range(1, len(parent)):
-        above = parent[node]
-        place[node] = place[above] + 1 + filled[above]
-        filled[above] += size[node]
+        above, size = parent[node], place[node]
+        own = free[above]
+        place[node], free[node], free[above] = own, own + 1, own + size
+        new_parent[own], new_size[own] = place[above], size
 
 
 @routine
@@ -62,6 +69,20 @@ def _merge(stack: Ints, first: int, stop: int, merged: Ints) -> int:
     return distinct + 1
 
 
+@routine
+def _merge_two(stack: Ints, first: int, middle: int, merged: Ints) -> int:
+    """The same for two children, whose segments start at `first` and `middle`, and need no sorting."""
+    one, other, count = np.uint64(first), np.uint64(middle), np.uint64(0)
+    while True:
+        slope = min(stack[one, 0], stack[other, 0])
+        from_one, from_other = stack[one, 0] == slope, stack[other, 0] == slope
+        length = min(stack[one, 1] * from_one + stack[other, 1] * from_other, ENDLESS)
+        merged[count, 0], merged[count, 1] = slope, length
+        one, other, count = one + np.uint64(from_one), other + np.uint64(from_other), count + np.uint64(1)
+        if length == ENDLESS:
+            return int(np.int64(count))
+
+
 @kernel
 def go_up(
     size: Ints,
@@ -84,8 +105,12 @@ def go_up(
         if size[node] == 1:
             merged[0, 0], merged[0, 1], count = 0, ENDLESS, 1
         else:
-            first = tops[node + size[node]]
-            count, top = _merge(stack, first, top, merged), first
+            first, second = tops[node + size[node]], node + 1 + size[node + 1]
+            if second < node + size[node] and second + size[second] == node + size[node]:
+                count = _merge_two(stack, first, tops[second], merged)
+            else:
+                count = _merge(stack, first, top, merged)
+            top = first
         reached, own, kink = 0, base[node], starts[node]
         for segment in range(count):
             slope, end = merged[segment, 0], min(reached + merged[segment, 1], ENDLESS)
