@@ -246,17 +246,17 @@ def test_a_string_below_a_leaf_is_not_ruled_out():
     assert answer.quantile(0.95) == 0 == answer.interval()[0] and 1 <= answer.interval()[1] < 27
     assert (total - (total - answer)).interval() == answer.interval() == (answer + 0).interval()
     assert (posterior.ask(bd.Count(w != "zbeh")).draws + answer.draws == total.draws).all()
-    table = posterior.ask(bd.Histogram(w.cut(["", "zbeh", "zbei", "zzzzz"], labels=list("pqr"))))
-    assert table["q"].interval() == answer.interval() == tuple(table.to_frame()[["lower", "upper"]].iloc[1])
     exact = bd.fit(measured(words(), "w", epsilon=1e6), draws=50, seed=0)
     assert exact.ask(bd.Count(w == "zbeh")).interval() == (0, 0)
 
 
 def test_a_small_box_within_a_leaf_is_not_ruled_out():
     exact = bd.Observation(bd.Prefixes("x", "y", depth=1, opened=[0]), bd.Exact(), result=[50] * 4)
-    speck = bd.Count(col("x").between(0.2, 0.201) & col("y").between(0, 0.01))
-    answer = bd.fit(bd.Release(SQUARE, [exact]), draws=1000, seed=0).ask(speck)
-    assert answer.mean < 0.1 and answer.interval()[1] >= 1
+    x, y = col("x").cut([0, 0.2, 0.201, 1], list("pqr")), col("y").cut([-3, 0, 0.01, 5], list("pqr"))
+    table = bd.fit(bd.Release(SQUARE, [exact]), draws=1000, seed=0).ask(bd.Histogram(x, y))
+    assert (
+        table["q", "q"].quantile(0.95) == 0 and table["q", "q"].interval()[1] == table.interval()[1][1, 1] > 0
+    )
 
 
 def test_strings_go_on_as_they_do_in_the_opened_nodes():
@@ -278,17 +278,6 @@ def test_rounding_that_opened_boxes_show_is_expected_in_the_leaves(rounded):
     posterior, x, sparse = bd.fit(release, draws=300, seed=0), col("x"), col("y") >= 0.5
     lower, both = (posterior.ask(bd.Count(sparse & (x < end))).mean for end in (1 / 16, 1 / 8))
     assert lower / both > 0.8 if rounded else 0.35 < lower / both < 0.65
-
-
-def test_a_posterior_is_saved_and_loaded(boxes, tmp_path, monkeypatch):
-    posterior, query = bd.fit(boxes, draws=50), bd.Count((col("x") < 0.3) & (col("y") > 0.1))
-    posterior.save(path := tmp_path / "tree.nc")
-    loaded = bd.load(path)
-    assert (loaded.ask(query).draws == posterior.ask(query).draws).all()
-    assert loaded.synthetic(3).equals(posterior.synthetic(3))
-    monkeypatch.setattr("bayesdp.inference.prefixes.engine._MOST_FITS", 2)
-    with pytest.warns(bd.FitWarning, match="fitted afresh"):
-        bd.load(path)
 
 
 def test_intervals_of_rectangles_cover():

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Floats, Ints, ranges_joined
 from bayesdp.inference.compiled import in_parallel
 from bayesdp.inference.likeliest.kernels.segments import go_down, go_up
 from bayesdp.inference.likeliest.kernels.sharing import pool, share
@@ -30,7 +30,7 @@ class Costs(NamedTuple):
     def take(self, nodes: Ints) -> "Costs":
         lengths = self.starts[nodes + 1] - self.starts[nodes]
         starts = np.append(0, np.cumsum(lengths))
-        kinks = np.repeat(self.starts[nodes] - starts[:-1], lengths) + np.arange(starts[-1])
+        kinks = ranges_joined(self.starts[nodes], lengths)
         return Costs(starts, self.at[kinks], self.rise[kinks], self.base[nodes])
 
     @staticmethod

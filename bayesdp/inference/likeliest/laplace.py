@@ -111,7 +111,7 @@ def leaf_counts(
 
 
 def _results(release: Release, nodes: Sequence[Ints]) -> tuple[_Noisy, _Known]:
-    low, high = (0, np.inf) if release.n is None else np.broadcast_to(release.n, 2)
+    low, high = release.total_range or (0, np.inf)
     noisy: list[tuple[Array, ...]] = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     known: list[tuple[Array, ...]] = [
         (np.zeros(1, np.int64), np.array([low], float), np.array([high], float))

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from bayesdp.arrays import Bools, Floats, Ints
+from bayesdp.inference.counts.rows import finite_end
 from bayesdp.measurement import Measurement
 from bayesdp.mechanisms import Bounds, RandomizedResponse
 from bayesdp.mechanisms.base import CellLikelihood
@@ -43,8 +44,7 @@ def is_concave(release: Release, measurement: Measurement) -> bool:
 
 
 def total_rows(release: Release, size: int) -> Rows:
-    known = release.n if release.known_total is None else (release.known_total,) * 2
-    peak = np.array([known or (0, np.inf)], dtype=np.float64)
+    peak = np.array([release.total_range or (0, np.inf)], dtype=np.float64)
     return Rows(sparse.csr_array(np.ones((1, size))), np.zeros_like, peak, np.zeros(1), estimates=False)
 
 
@@ -82,15 +82,11 @@ def _interpolated(log: Callable[[Floats], Floats], ends: Floats) -> Callable[[Fl
     """Whole-number noise reaches a result only from a whole distance. This fills in between."""
 
     def between(points: Floats) -> Floats:
-        anchor = _finite_end(ends)[:, None]
+        anchor = finite_end(ends)[:, None]
         below = anchor + np.floor(points - anchor)
         return (below + 1 - points) * log(below) + (points - below) * log(below + 1)
 
     return between
-
-
-def _finite_end(peak: Floats) -> Floats:
-    return np.nan_to_num(np.where(np.isfinite(peak[:, 0]), peak[:, 0], peak[:, 1]), posinf=0)
 
 
 def _reports(matrix: sparse.csr_array, reports: Floats, mechanism: RandomizedResponse) -> Rows:
@@ -114,7 +110,7 @@ def _confined(matrix: sparse.csr_array, cells: CellLikelihood, mechanism: Confin
 def _ratios(matrix: sparse.csr_array, cells: CellLikelihood, guess: Floats) -> Rows:
     """Each row is the numerator less the released ratio times the denominator."""
     above, below = matrix[: len(cells.peak)], matrix[len(cells.peak) :]
-    ratio, log = _finite_end(cells.peak)[:, None], _tabulated(cells)
+    ratio, log = finite_end(cells.peak)[:, None], _tabulated(cells)
     size = np.maximum(below @ guess, 1)[:, None]
     return Rows(
         sparse.csr_array(above - below.multiply(ratio)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Floats, Ints, ranges_joined
 from bayesdp.domain import MAX_CELLS, Domain
 from bayesdp.errors import TooLargeError, UnsupportedError
 from bayesdp.grid import Grid
@@ -65,5 +65,5 @@ class MeasuredTree:
     def _matrix(self, nodes: Ints) -> sparse.csr_array:
         sizes = self.tree.leaves_below()[nodes]
         starts = np.append(0, np.cumsum(sizes))
-        columns = np.repeat(self.tree.first_leaf[nodes] - starts[:-1], sizes) + np.arange(starts[-1])
+        columns = ranges_joined(self.tree.first_leaf[nodes], sizes)
         return sparse.csr_array((np.ones_like(columns), columns, starts), (len(nodes), len(self.tree.leaves)))
