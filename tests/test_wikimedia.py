@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import bayesdp as bd
 from bayesdp import col
@@ -117,6 +118,44 @@ def test_an_extract_as_an_analyst_saves_it(tmp_path):
         read_wikimedia(pd.read_csv(tmp_path / "views.csv", na_filter=False)).fingerprint
         == release.fingerprint
     )
+
+
+def test_pages_that_are_left_out_still_show_the_law_of_the_united_states():
+    rows = extract(("2023-03-05", "US", "Coffee", 95), ("2023-03-06", "US", "Tea", 900))
+    release = read_wikimedia(rows, pages="Tea", start="2023-03-05")
+    assert [law_at(release, date=day)[0] for day in ("2023-03-05", "2023-03-06")] == [NEW, OLD]
+
+
+def monthly_coverage(share):
+    """Of pages near the threshold, with this share of their views in Poland, under the rule of 150 views."""
+    rng, days = np.random.default_rng(7), pd.date_range("2024-04-01", periods=120)
+    swings = lfilter([0.7], [1, -0.7], rng.normal(0, 0.3, (40, 120)))
+    worldwide = rng.poisson(110 / share * np.exp(rng.normal(0, 0.5, (40, 1)) + swings))
+    true = rng.binomial(worldwide, share)
+    noisy = bd.DiscreteGaussian(18.227).simulate(true, rng)
+    kept = (noisy >= 90) & (worldwide > 150)
+    rows = [(days[day], "PL", f"{page:02}", noisy[page, day]) for page, day in np.argwhere(kept)]
+    posterior = bd.fit(read_wikimedia(extract(*rows), start=days[0], end=days[-1]), draws=200, seed=1)
+    low, high = map(np.asarray, posterior.ask(bd.Histogram("page", "month")).interval(0.9))
+    totals = np.add.reduceat(true[kept.any(axis=1)], np.flatnonzero(days.day == 1), axis=1)
+    return np.mean((low <= totals) & (totals <= high))
+
+
+@pytest.mark.parametrize("share", [0.9, 0.3])
+def test_days_on_which_a_page_was_not_measured_are_covered(share):
+    # A page's months move together, so 40 pages give a standard error of about 0.045.
+    assert monthly_coverage(share) > 0.8
+
+
+def test_they_are_not_if_every_absent_row_counts_as_under_90(monkeypatch):
+    monkeypatch.setattr("bayesdp.io.wikimedia_laws._MEASURED_ABOVE", 90)
+    assert monthly_coverage(0.9) < 0.4
+
+
+def test_a_row_from_another_country_shows_that_the_page_was_measured():
+    rows = [(f"2024-03-0{day}", "PL", "Tea", 130) for day in (1, 2, 3)] + [("2024-03-04", "DE", "Tea", 500)]
+    (observation,) = read_wikimedia(extract(*rows), end="2024-03-05").observations
+    assert observation.mechanism.steps[0].threshold.tolist() == [[90] * 5, [90, 90, 90, 90, 130]]
 
 
 def test_lost_rows_are_noticed():

@@ -124,7 +124,7 @@ def _without_zeros(domain: Domain, rows: Sequence[Row]) -> Domain:
 def _levels(noisy: Sequence[Row]) -> tuple[list[str], dict[str, pd.Series]]:
     """The finest geocodes; and for each level, the geography that holds each of them, or else itself."""
     # The nation has no digits of its own, and holds every state.
-    stems = {row.geocode if row.geocode.isdigit() else "": row for row in noisy}
+    stems = {row.geocode if row.geocode.isdigit() and row.level != "us" else "": row for row in noisy}
     lengths = sorted({len(stem) for stem in stems})
     above = {stem: [stem[:k] for k in lengths if k < len(stem) and stem[:k] in stems] for stem in stems}
     sums = {stem: np.array([row.values.sum(), row.variance * row.values.size]) for stem, row in stems.items()}

@@ -12,7 +12,16 @@ from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.domain import MAX_CELLS, Combinations, Domain
 from bayesdp.errors import InputError, MisfitWarning, TooLargeError, show
 from bayesdp.io.spelling import Spelling
-from bayesdp.io.wikimedia_laws import FIRST_DAY, LAWS, NO_FILE, UNPUBLISHED, checked_risks, laws_of
+from bayesdp.io.wikimedia_laws import (
+    FIRST_DAY,
+    LAWS,
+    LOWER,
+    NO_FILE,
+    UNPUBLISHED,
+    checked_risks,
+    hidden_below,
+    laws_of,
+)
 from bayesdp.io.wikimedia_rows import VALUES, parts
 from bayesdp.observation import Observation
 from bayesdp.queries import Histogram, col
@@ -49,10 +58,12 @@ def read_wikimedia(
     names = _texts(pages, lambda page: page.replace("_", " "))
     # A page that was renamed keeps its id, so its ids are found first.
     ids = names and {key for part in read() for key in _ids(part.rows[_named(part.rows, names)])}
-    frames, filed = [], []
+    frames, filed, minima = [], [], []
     places: list[Callable[[int], str]] = []
     for part in read():
         rows = part.rows[part.rows["date"].between(first or pd.Timestamp.min, last or pd.Timestamp.max)]
+        # Of every page, since a country's least count shows which law it had.
+        minima.append(rows.groupby(["country", "date"])["count"].min())
         for name, labels in wanted.items():
             rows = rows if labels is None else rows[rows[name].isin(labels)]
         if names is not None:
@@ -75,7 +86,13 @@ def read_wikimedia(
             raise InputError(
                 f"No row has the {name} {show(min(missed))}. Correct {keyword}=, or leave it out."
             )
-    return _release(rows, place, *_calendar(rows["date"], filed, first, last), risks)
+    days, is_filed = _calendar(rows["date"], filed, first, last)
+    least = pd.concat(minima).groupby(level=["country", "date"]).min()
+    laws = {
+        country: laws_of(country, days, least[country].reindex(days, fill_value=np.inf).to_numpy(), risks)
+        for country in rows["country"].unique()
+    }
+    return _release(rows, place, days, is_filed, laws)
 
 
 def _texts(given: Any, spell: Callable[[str], str]) -> set[str] | None:
@@ -131,7 +148,7 @@ def _release(
     place: Callable[[int], str],
     days: pd.DatetimeIndex,
     filed: Bools,
-    risks: Mapping[str, str],
+    by_country: Mapping[str, Ints],
 ) -> Release:
     series, which = _series(rows)
     if len(series) * len(days) > MAX_CELLS:
@@ -147,10 +164,8 @@ def _release(
         )
     result = np.full((len(series), len(days)), np.nan)
     result[cells] = counts
-    laws, domain = np.empty(result.shape, np.int64), _domain(series, days)
-    for country, own in series.groupby("country").indices.items():
-        least = np.fmin.reduce(result[own], axis=0, initial=np.inf)
-        laws[own] = daily = laws_of(country, days, least, risks)
+    laws, domain = np.array([by_country[country] for country in series["country"]]), _domain(series, days)
+    for country, daily in sorted(by_country.items()):
         ends = np.flatnonzero(np.diff(daily == UNPUBLISHED, prepend=False, append=False))
         for begin, stop in ends.reshape(-1, 2):
             domain = domain.exclude(
@@ -166,10 +181,12 @@ def _release(
             "has changed, give risk=."
         )
     _warn_of_lost_rows(result, np.where(filed, _THRESHOLDS[laws], np.inf))
+    thresholds: list[Any] = [law.threshold for law in LAWS]
+    thresholds[LOWER] = _lower_thresholds(series, result, laws)
     observations = [
         Observation(
             Histogram("series", "date"),
-            law.noise.keep_at_least(law.threshold),
+            law.noise.keep_at_least(thresholds[index]),
             result=np.where(measured, result, np.nan),
             measured=measured,
             sensitivity=law.sensitivity,
@@ -178,6 +195,15 @@ def _release(
         if (measured := (laws == index) & filed).any()
     ]
     return Release(domain, observations)
+
+
+def _lower_thresholds(series: pd.DataFrame, result: Floats, laws: Ints) -> Any:
+    """The lowest threshold, raised for an absent row whose page may not have been measured that day."""
+    measured = pd.DataFrame(~np.isnan(result)).groupby([series["project"], series["page"]]).transform("any")
+    lowest = LAWS[LOWER].threshold
+    raised = hidden_below(np.where(laws == LOWER, result, np.nan))[:, None]
+    thresholds = np.where(measured.to_numpy() | (laws != LOWER), lowest, raised)
+    return thresholds if (thresholds > lowest).any() else lowest
 
 
 def _domain(series: pd.DataFrame, days: pd.DatetimeIndex) -> Domain:

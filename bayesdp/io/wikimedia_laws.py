@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdp.arrays import Bools, Ints
+from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.errors import InputError, show
 from bayesdp.mechanisms import Additive, DiscreteGaussian, DiscreteLaplace
 
@@ -41,6 +41,11 @@ NO_FILE = pd.to_datetime(["2017-06-26", "2017-07-24", "2020-07-19", "2020-07-20"
 _REMADE = pd.to_datetime(["2023-06-19", "2023-10-25", *(f"2023-11-{day}" for day in (13, 17, 19, 23, 27))])
 _US_REMADE_TO = pd.Timestamp("2023-09-19")
 
+# A page is measured only on days when it has more views than this worldwide.
+_MEASURED_ABOVE = 150
+# Where that cuts a series off is judged from its rows under `_LOW`, if it has enough, by this quantile.
+_LOW, _ENOUGH, _CUT_OFF = 200, 3, 0.3
+
 _FIRST_PROTECTED = (
     "AE AF AZ BD BH BY CN CU DJ EG ER ET HN IQ IR KP KW KZ LA MM NI OM PK RU RW SA SD SY TH TM TR UZ VE VN YE"
 )
@@ -67,7 +72,7 @@ def checked_risks(risk: object) -> Mapping[str, str]:
     return {str(country).upper(): level for country, level in risk.items()}
 
 
-def laws_of(country: str, days: pd.DatetimeIndex, least: np.ndarray, risk: Mapping[str, str]) -> Ints:
+def laws_of(country: str, days: pd.DatetimeIndex, least: Floats, risk: Mapping[str, str]) -> Ints:
     """Each day's place in `LAWS`, or UNPUBLISHED. `least` is the country's least result, or infinity."""
     laws = np.where(days < _HISTORICAL_FROM, EARLIEST, np.where(days < _CURRENT_FROM, HISTORICAL, LOWER))
     for start, changes in _CHANGES.items():
@@ -83,3 +88,16 @@ def laws_of(country: str, days: pd.DatetimeIndex, least: np.ndarray, risk: Mappi
     if country in _FIRST_PROTECTED.split() and np.isinf(least[days < _RISKS_FROM]).all():
         laws[days < _RISKS_FROM] = UNPUBLISHED
     return laws
+
+
+def hidden_below(results: Floats) -> Floats:
+    """For each series, about the count under which its page has too few views worldwide to be measured.
+
+    `results` are (series, days) under the lowest threshold, and NaN elsewhere. A page that is read mostly in
+    one country has few rows just above that threshold; they begin where the worldwide rule lets them.
+    """
+    low = pd.DataFrame(results.T).where(lambda counts: counts < _LOW)
+    threshold = LAWS[LOWER].threshold
+    begin = low.quantile(_CUT_OFF).where(low.count() >= _ENOUGH, threshold).to_numpy()
+    # In tens, so that the engine has few distinct results to tabulate.
+    return np.asarray(np.clip(np.round(begin, -1), threshold, _MEASURED_ABOVE))

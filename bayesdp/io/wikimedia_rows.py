@@ -88,7 +88,7 @@ def _part(source: Any, values: Sequence[str], spelling: Spelling) -> Part:
 
 
 def _daily_rows(path: Path, spelling: Spelling) -> Rows:
-    """No header, and quotation marks are part of a title. Files from before March 2024 have no item."""
+    """No header, and quotation marks are part of a title. Older files have no item."""
     text = file_text(path, spelling)
     first = re.search(r"\S[^\r\n]*", text[:10_000].decode(errors="ignore"))
     if not first or (width := first[0].rstrip().count("\t") + 1) not in (6, 7):
