@@ -89,6 +89,16 @@ def test_tools(tool, query, arguments, control):
     check(draws, observe, control, DOMAIN, COUNTS)
 
 
+def test_quantiles_that_are_asked_for_together_share_the_budget():
+    arguments = {"percent": [30, 70], "epsilon": 2, "bounds": (1, 7)}
+    draws = np.floor([tools.percentile(RECORDS, **arguments)[0] for _ in range(DRAWS)]) + 0.1
+
+    def observe(result):
+        return from_diffprivlib(tools.percentile, bd.Quantile("x", 0.3), result, DOMAIN, **arguments)
+
+    check(draws, observe, ExponentialMechanism(1), DOMAIN, COUNTS)
+
+
 def test_a_quantile_of_real_numbers_has_about_the_right_density():
     domain, records = bd.Domain(x=bd.Continuous(0, 10)), np.random.default_rng(0).gamma(2, 1, 30).clip(0, 9)
 
@@ -124,6 +134,10 @@ def test_a_model():
 
     model = LogisticRegression(epsilon=1, data_norm=5).fit(RECORDS[:, None], RECORDS > 1)
     assert from_diffprivlib(model, "y", features=["x"]).result[0] == model.coef_[0, 0]
+    with pytest.warns(UserWarning, match="failed to converge"):
+        model.set_params(max_iter=1).fit(RECORDS[:, None], RECORDS > 1)
+    with pytest.raises(bd.UnsupportedError, match="max_iter"):
+        from_diffprivlib(model, "y", features=["x"])
 
 
 @pytest.mark.parametrize(
@@ -132,6 +146,9 @@ def test_a_model():
         (m.Staircase(**UNIT), bd.Count(), {}, "no law for Staircase"),
         (m.Exponential(**UNIT, utility=[1, 2], measure=[1, 3]), bd.Histogram("x"), {}, "unequal measures"),
         (m.Exponential(**UNIT, utility=[1, 2]), bd.Histogram("x"), {}, "Give domain="),
+        (m.Exponential(**UNIT, utility=[1, 2]), bd.Histogram("x"), {"domain": DOMAIN}, "chose among 2"),
+        (tools.mean, bd.Mean("x"), {"epsilon": 1, "n": 5, "bounds": (0, 9), "dtype": int}, "drops fractions"),
+        (tools.sum, bd.Sum("x"), {"epsilon": 1, "n": 5, "bounds": (0, 1.5)}, "drops fractions"),
         (tools.var, bd.Mean("x"), {"epsilon": 1}, "no query describes var"),
         (tools.mean, bd.Mean("x"), {"epsilon": 1, "bounds": (0, 1)}, "Give n="),
         (tools.mean, bd.Mean("x"), {"epsilon": 1, "n": 5}, "Give bounds="),

@@ -108,6 +108,12 @@ def test_a_noisy_max(make, control):
     )
 
 
+def test_a_noisy_max_of_a_known_size_must_have_that_many_entries():
+    measurement = dp.m.make_noisy_max(dp.vector_domain(dp.atom_domain(T=int), size=2), SCORES[1], PURE, 1.5)
+    with pytest.raises(bd.InputError, match="chose among 2"):
+        from_opendp(measurement, bd.Histogram("x"), 0, DOMAIN)
+
+
 def test_a_threshold_keeps_its_own_value():
     domain, measurement = (
         bd.Domain(x=[1]),

@@ -1,6 +1,7 @@
 """What every adapter does to the query and the result that it is given."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -83,6 +84,16 @@ def label_at(place: object, query: Query, domain: Domain | None) -> Any:
     if (index := whole("the result", place)) >= len(labels):
         raise InputError(f"the result is {index}, but {query} has {len(labels)} entries. Check both.")
     return labels[index]
+
+
+def check_rivals(count: int | None, query: Query, domain: Domain | None) -> None:
+    """A winner's chance depends on every rival, so the query must have the entries that the library had."""
+    if count is not None and domain is not None:
+        entries = math.prod(map(len, axes_of(query, domain, "")))
+        if entries != count:
+            raise InputError(
+                f"it chose among {count:,}, but {query} has {entries:,} entries. Give those scores."
+            )
 
 
 def filled(result: Any, axes: Axes) -> pd.Series:

@@ -12,6 +12,7 @@ import numpy as np
 from bayesdp.domain import Continuous, Domain
 from bayesdp.errors import InputError, as_bounds, naming, number, positive, show, whole
 from bayesdp.io.libraries.common import (
+    check_rivals,
     clipped,
     comes_from,
     expect,
@@ -74,8 +75,9 @@ def _from_statistic(
         if inspect.isfunction(source):
             return _from_tool(source, query, result, domain, keywords)
         mechanism = _law(source)
-        if isinstance(mechanism, ExponentialMechanism | PermuteAndFlip) and not source.candidates:
-            result = label_at(result, query, domain)
+        if isinstance(mechanism, ExponentialMechanism | PermuteAndFlip):
+            result = result if source.candidates else label_at(result, query, domain)
+            check_rivals(len(source.utility), query, domain)
         if isinstance(query, Mean) and hasattr(source, "sensitivity") and source.sensitivity:
             keywords = {"sensitivity": source.sensitivity, **keywords}
         return Observation(query, mechanism, result=result, **keywords)
@@ -134,17 +136,21 @@ def _from_tool(
     keywords = {"neighbors": "replace", **keywords}
     if name in ("quantile", "median", "percentile"):
         query = expect(query, Quantile, name)
-        q = number(
-            "q", given.get("quant", given.get("percent", 50 if name == "median" else 100 * query.q) / 100)
-        )
+        asked = np.ravel(given.get("quant", np.divide(given.get("percent", 100 * query.q), 100)))
+        q = 0.5 if name == "median" else number("q", asked[np.abs(asked - np.ravel(query.q)[0]).argmin()])
         candidates, result = _rivals(query, number("the result", result), low, high, domain)
         return Observation(
             with_candidates(query, q, candidates),
-            ExponentialMechanism(2 / epsilon),
+            # Quantiles that are asked for together share the budget.
+            ExponentialMechanism(2 * len(asked) / epsilon),
             result=result,
             **keywords,
         )
     n = whole("n", needed("n"), 1)
+    # A sum is a whole number exactly when it was given an integer dtype, which is when it adds whole noise.
+    is_whole = np.dtype(given.get("dtype") or (float if "mean" in name else type(result))).kind in "iu"
+    if is_whole and ("mean" in name or low % 1 or high % 1):
+        raise unreadable(f"with an integer dtype, {name} drops fractions before it adds noise")
     if name.endswith("mean"):
         reach = (high - low) / n
         query = clipped(expect(query, Mean, name), (low, high))
@@ -154,8 +160,7 @@ def _from_tool(
             result=result,
             **{"sensitivity": reach, **keywords},
         )
-    # It returns a whole number exactly when it was given an integer dtype, which is when it adds whole noise.
-    kind = DiscreteLaplace if np.dtype(given.get("dtype") or type(result)).kind in "iu" else Laplace
+    kind = DiscreteLaplace if is_whole else Laplace
     mechanism = noise(kind, (high - low) / epsilon).clamp(low * n, high * n)
     return Observation(clipped(expect(query, Sum, name), (low, high)), mechanism, result=result, **keywords)
 

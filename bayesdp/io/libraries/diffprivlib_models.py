@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesdp.errors import InputError, positive, show
+from bayesdp.io.libraries.common import unreadable
 from bayesdp.mechanisms.perturbation import ObjectivePerturbation
 from bayesdp.observation import Observation
 from bayesdp.queries.logistic import LogisticCoefficients
@@ -27,6 +28,10 @@ def from_model(model: Any, label: str, features: Sequence[str] | None = None) ->
         )
     if len(weights := np.atleast_2d(model.coef_)) != 1:
         raise InputError(f"the model has {len(weights)} classes, but the label must be binary.")
+    if np.max(getattr(model, "n_iter_", 0)) >= getattr(model, "max_iter", math.inf):
+        raise unreadable(
+            "its optimiser stopped at max_iter, short of the optimum", "Fit it with a larger one."
+        )
     if features is None and (features := getattr(model, "feature_names_in_", None)) is None:
         raise InputError("the model does not know the names of its columns. Give features=, in their order.")
     epsilon, penalty, intercept = (

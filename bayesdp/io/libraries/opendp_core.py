@@ -11,6 +11,7 @@ from bayesdp.domain import Domain
 from bayesdp.errors import InputError, naming, show
 from bayesdp.io.libraries.common import (
     axes_of,
+    check_rivals,
     clipped,
     comes_from,
     expect,
@@ -237,6 +238,7 @@ def _choice(
         return Observation(query, mechanism, result=scoring["candidates"][place], **keywords)
     if name:
         raise unreadable(f"its scores come from make_{name}")
+    check_rivals(given["input_domain"].size, query, domain)
     mechanism = replace(mechanism, monotonic="monotonic" in str(given["input_metric"]))
     return Observation(
         -query if lowest else query, mechanism, result=label_at(place, query, domain), **keywords
