@@ -3,17 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesdp.answer import Answer
 from bayesdp.arrays import Array
-from bayesdp.errors import InputError, show
+from bayesdp.errors import InputError, UnsupportedError, show
 from bayesdp.posterior import About, Diagnostics, Posterior
 from bayesdp.predictive import Rerun
 from bayesdp.queries import Histogram, Query
+
+try:
+    import arviz
+except OSError as error:
+    raise UnsupportedError(
+        f"ArviZ 0.x writes to its cache folder as it loads, and could not ({error}). "
+        "Set XDG_CACHE_HOME to a folder that can be written."
+    ) from None
 
 
 def to_arviz(posterior: Posterior, queries: Mapping[str, Query] | None, about: About) -> Any:
