@@ -2,16 +2,17 @@
 PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
+SPREAD := -n auto --maxprocesses 4 --dist loadfile
 # Tests against other privacy libraries, whose pins need an environment of their own.
 LIBRARY_TESTS := $(wildcard tests/test_from_*.py) tests/test_recipes.py
 
-.PHONY: demo test test-notebooks test-libraries lint calibrate bench
+.PHONY: demo test test-notebooks test-libraries test-lowest test-newest lint calibrate bench
 
 demo: $(VENV)/.installed
 	@$(RUN) -m bayesdp demo
 
 test: $(VENV)/.installed-dev
-	$(RUN) -m pytest -n auto --maxprocesses 4 --dist loadfile $(addprefix --ignore ,$(LIBRARY_TESTS))
+	$(RUN) -m pytest $(SPREAD) $(addprefix --ignore ,$(LIBRARY_TESTS))
 
 test-notebooks: $(VENV)/.installed-dev
 	$(RUN) -m pytest -m notebooks tests/test_notebooks.py
@@ -19,6 +20,14 @@ test-notebooks: $(VENV)/.installed-dev
 test-libraries:
 	$(MAKE) VENV=.venv-libraries .venv-libraries/.installed-libraries
 	.venv-libraries/bin/python -m pytest $(LIBRARY_TESTS)
+
+test-lowest:
+	$(MAKE) test VENV=.venv-lowest PINS="$$($(PYTHON) .ci/lowest.py)"
+
+# ArviZ 1 needs Python 3.12, and mbi 2 cannot stand beside OpenDP's extra: make test-newest PYTHON=python3.13
+test-newest:
+	$(MAKE) VENV=.venv-newest PINS="'arviz>=1' 'mbi>=2'" .venv-newest/.installed-dev
+	.venv-newest/bin/python -m pytest $(SPREAD) $$(grep -l arviz tests/test_*.py) tests/test_docs.py tests/test_from_mbi.py
 
 lint: $(VENV)/.installed-dev
 	$(RUN) -m ruff check .
@@ -32,12 +41,6 @@ calibrate: $(VENV)/.installed-bench
 
 bench: $(VENV)/.installed-bench
 	$(RUN) -m benchmarks.speed $(ARGS)
-	$(RUN) -m benchmarks.overlap_accuracy
-	$(RUN) -m benchmarks.overlap_speed
-	$(RUN) -m benchmarks.logistic_speed
-	$(RUN) -m benchmarks.adaptivity
-	$(RUN) -m benchmarks.thresholds speed
-	$(RUN) -m benchmarks.curator_speed
 
 # pip comes last in a new environment, so a half-made one is made again.
 $(VENV)/bin/pip:
@@ -49,5 +52,5 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	@touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
-	$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[$*]' $(PINS)
 	@touch $(VENV)/.installed $@
