@@ -19,7 +19,7 @@ test-notebooks: $(VENV)/.installed-dev
 
 test-libraries:
 	$(MAKE) VENV=.venv-libraries .venv-libraries/.installed-libraries
-	.venv-libraries/bin/python -m pytest $(LIBRARY_TESTS)
+	.venv-libraries/bin/python -m pytest $(LIBRARY_TESTS) tests/test_logistic.py::test_diffprivlib_s_coefficients_give_back_its_noise
 
 test-lowest:
 	$(MAKE) test VENV=.venv-lowest PINS="$$($(PYTHON) .ci/lowest.py)"

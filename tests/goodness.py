@@ -49,6 +49,15 @@ def likelihood_of(observe, domain, counts, n=None):
     return lambda result: np.exp(bd.Release(domain, observe(result), n).log_likelihood(counts))
 
 
+def fits(draws, law, true):
+    """Whether the draws are those of a count of `true` under the mechanism `law`."""
+
+    def likelihood(result):
+        return np.exp(bd.Observation(bd.Count(), law, result=result).log_likelihood(true))
+
+    return p_value(list(draws), likelihood) > LEVEL
+
+
 def check(draws, observe, control, domain, counts, n=None):
     """`observe(result)` must fit the draws, and its observation under the mechanism `control` must not."""
 

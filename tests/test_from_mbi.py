@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from goodness import DRAWS, LEVEL, p_value
+from goodness import DRAWS, fits
 from scipy import stats
 
 import bayesdp as bd
@@ -60,13 +60,6 @@ def test_mbis_own_queries():
     measurements = [measured(["age", "sex"], query=query) for query in queries]
     ours = [bd.from_mbi(measurements, DOMAIN).log_likelihood(table) for table in TABLES]
     assert np.diff(ours) == pytest.approx(-np.diff([loss(measurements, table) for table in TABLES]), 1e-4)
-
-
-def fits(draws, law, true):
-    def likelihood(result):
-        return np.exp(bd.Observation(bd.Count(), law, result=result).log_likelihood(true))
-
-    return p_value(list(draws), likelihood) > LEVEL
 
 
 @pytest.mark.parametrize(

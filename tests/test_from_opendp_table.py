@@ -3,7 +3,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from goodness import LEVEL, p_value
+from goodness import fits
 
 import bayesdp as bd
 
@@ -31,13 +31,6 @@ def released(columns, loss, margins=(), **options):
     context = dp.Context.compositor(frame, unit, dp.loss_of(**loss), margins=list(margins))
     query = context.query(**loss).contingency_table(**options)
     return query, query.release()
-
-
-def fits(draws, law, true):
-    def likelihood(result):
-        return np.exp(bd.Observation(bd.Count(), law, result=result).log_likelihood(true))
-
-    return p_value(list(draws), likelihood) > LEVEL
 
 
 @pytest.mark.parametrize("loss", [{"epsilon": 0.6}, {"rho": 0.1}])
@@ -156,3 +149,12 @@ def test_tables_that_were_chosen(algorithm):
     assert explains(release, town=towns, age=pd.cut(PEOPLE["age"], [-np.inf, 20, 40, np.inf]))
     # The rest went on choosing them.
     assert 0.8 < release.privacy_cost.rho / SHARP["rho"] < 1
+
+
+def test_the_release_is_fitted(people):
+    release = bd.from_opendp_table(
+        *people, labels={"town": ["a", "b", "c", "d", "(other)"], "age": range(100)}
+    )
+    posterior = bd.fit(release, draws=1000, seed=1)
+    older = posterior.ask(bd.Count((bd.col("age") > 40) & (bd.col("town") == "b")))
+    assert older.mean < 3 and posterior.ask(bd.Count(bd.col("age") <= 20)).mean == pytest.approx(100, abs=3)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from goodness import DRAWS, check
+from goodness import DRAWS, fits
 
 import bayesdp as bd
 
@@ -26,7 +26,7 @@ def run(library, changes=(), calling=None):
 
 
 def check_law(draws, law, true, control):
-    check(draws, lambda result: bd.Observation(bd.Count(), law, result=result), control, bd.Domain(), true)
+    assert fits(draws, law, true) and not fits(draws, control, true)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ def noise(kind: Any, size: float) -> Additive:
     return made
 
 
+def check_query(query: object) -> None:
+    if not isinstance(query, Query):
+        raise InputError(f"the query is {show(query)}; give the one that was measured, such as Count().")
+
+
 def expect(query: object, kind: type[Kind], maker: str) -> Kind:
     if not isinstance(query, kind):
         raise InputError(f"the query is {show(query)}, but {maker} gives a {kind.__name__}. Give one.")

@@ -12,6 +12,7 @@ import numpy as np
 from bayesdp.domain import Continuous, Domain
 from bayesdp.errors import InputError, as_bounds, naming, number, positive, show, whole
 from bayesdp.io.libraries.common import (
+    check_query,
     check_rivals,
     clipped,
     comes_from,
@@ -70,8 +71,7 @@ def _from_statistic(
             raise InputError(
                 f"got {show(source)}; give the diffprivlib mechanism, or the tool, that was used."
             )
-        if not isinstance(query, Query):
-            raise InputError(f"the query is {show(query)}; give the one that was measured, such as Count().")
+        check_query(query)
         if inspect.isfunction(source):
             return _from_tool(source, query, result, domain, keywords)
         mechanism = _law(source)

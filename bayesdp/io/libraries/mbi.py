@@ -55,11 +55,12 @@ def from_mbi(
             )
         own = _labelled(domain, labels)
         found: list[Observation] = []
+        first_place: dict[int, int] = {}
         for place, (each, law) in enumerate(zip(listed, laws, strict=True)):
             with naming(f"Measurement {place + 1}"):
                 if not hasattr(each, "noisy_measurement"):
                     raise InputError(f"it is {show(each)}; give an mbi.LinearMeasurement.")
-                if any(each is earlier for earlier in listed[:place]):
+                if first_place.setdefault(id(each), place) != place:
                     raise InputError("it is an earlier one again, and would count twice. Give each once.")
                 found += _Reading(each, own, law, keywords).observations(query_matrix(each, domain))
         return Release(own, found, n)

@@ -11,7 +11,7 @@ from bayesdp.errors import InputError, TooLargeError
 from bayesdp.io.libraries.common import unreadable
 
 # A query that adds cells together is called once for each cell.
-MOST_PROBED_CELLS = 2048
+MOST_PROBED = 2048
 
 
 def query_matrix(measurement: Any, domain: Any) -> sparse.csr_array:
@@ -45,10 +45,10 @@ def query_matrix(measurement: Any, domain: Any) -> sparse.csr_array:
 
     if explains(matrix := _one_cell_each(answer(np.ones(size)), answer(np.arange(float(size))), size)):
         return matrix
-    if size > MOST_PROBED_CELLS:
+    if max(size, given) > MOST_PROBED:
         raise TooLargeError(
-            f"its query does more than weigh each of {size:,} cells; the limit for that is "
-            f"{MOST_PROBED_CELLS:,}. Leave it out, and state it as an Observation."
+            f"its query adds up {size:,} cells into {given:,} results; the limit is {MOST_PROBED:,} of each. "
+            "Leave it out, and state it as an Observation."
         )
     if explains(matrix := sparse.csr_array(np.column_stack([answer(cell) for cell in np.eye(size)]))):
         return matrix

@@ -11,6 +11,7 @@ from bayesdp.domain import Domain
 from bayesdp.errors import InputError, naming, show
 from bayesdp.io.libraries.common import (
     axes_of,
+    check_query,
     check_rivals,
     clipped,
     comes_from,
@@ -68,8 +69,7 @@ def from_opendp(
     `max_rows`, go to the Observation, and affect only the privacy cost that is reported.
     """
     with naming("from_opendp"):
-        if not isinstance(query, Query):
-            raise InputError(f"the query is {show(query)}; give the one that was measured, such as Count().")
+        check_query(query)
         *steps, (name, given) = calls(resolved(measurement))
         if name == "private_lazyframe":
             raise InputError("this is a polars query. Use from_opendp_polars(query, result, domain).")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdp.domain import Domain
-from bayesdp.errors import InputError, naming, show, show_some
+from bayesdp.domain import Domain, as_domain
+from bayesdp.errors import InputError, naming, show_some
 from bayesdp.io.libraries.common import axes_of, filled, unreadable
 from bayesdp.io.libraries.opendp_core import additive, calls, quantile_units, resolved, selection
 from bayesdp.io.libraries.opendp_limits import check_headroom
@@ -80,8 +80,7 @@ def from_opendp_polars(query: Any, result: Any, domain: Domain, **keywords: Any)
     """
     with naming("from_opendp_polars"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'json' serialization")
-        if not isinstance(domain, Domain):
-            raise InputError(f"the domain is {show(domain)}; give a Domain of the columns that it reads.")
+        domain = as_domain(domain)
         measurement = resolved(query)
         *before, (name, given) = calls(measurement)
         if before or name != "private_lazyframe":

@@ -29,8 +29,9 @@ _EMPTY_WITHIN = 10
 @dataclass(frozen=True, eq=False)
 class _Key:
     column: Column
-    # OpenDP's code for each of the column's labels, and for each of the attribute's own.
+    # OpenDP's code for each of the column's labels.
     codes: Ints
+    # And for each of the attribute's own values, unless it was cut.
     by_value: pd.Series | None = None
 
 
