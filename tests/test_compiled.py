@@ -4,7 +4,11 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+from bayesdp.inference.compiled import kernel
+from bayesdp.inference.kernels.elementary import exp, log
 
 CALLEE = """
 from bayesdp.inference.compiled import routine
@@ -47,12 +51,32 @@ def run(tmp_path):
     return run
 
 
-def test_a_kernel_is_kept_until_a_routine_in_another_file_changes(run):
+def test_a_kernel_is_kept_until_a_routine_in_another_file_changes(run, tmp_path):
     assert run(0) == ("32.0", "1", "True", True)
     assert run(0) == ("32.0", "0", "True", False)
+    assert run(1) == ("34.0", "1", "True", True)
+    for path in (tmp_path / "cache").rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
     assert run(1) == ("34.0", "1", "True", True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
 def test_a_kernel_runs_though_it_cannot_be_kept(run):
     assert run(0, FULL_DISK)[0] == "32.0"
+
+
+@kernel
+def _exp_and_log(values, out):
+    for i in range(len(values)):
+        out[0, i], out[1, i] = exp(values[i]), log(abs(values[i]))
+
+
+def test_exp_and_log_have_12_digits():
+    values = np.random.default_rng(0).uniform(-1, 1, 10_000) ** 5 * 700
+    _exp_and_log(values, out := np.empty((2, len(values))))
+    np.testing.assert_allclose(out, [np.exp(values), np.log(np.abs(values))], rtol=5e-13)
+
+
+def test_exp_keeps_its_limits():
+    _exp_and_log(np.array([-np.inf, -1e300, -800, 0, 800, np.inf, np.nan]), out := np.empty((2, 7)))
+    np.testing.assert_array_equal(out[0], [0, 0, 0, 1, np.inf, np.inf, np.nan])

@@ -161,3 +161,8 @@ def test_an_asked_quantile_is_rounded_up_to_a_candidate():
     query = bd.Quantile("x", [0.1, 0.5, 0.99], candidates=[6, 2, 4])
     grid = Grid(bd.Domain(x=bd.Continuous(0, 9)), [query])
     assert query.evaluate(ListedCounts(grid, np.array([[2, 3, 1, 4]]))).values.tolist() == [[2, 4, 6]]
+
+
+def test_a_vanishing_scale_has_no_guarantee():
+    choice = bd.Observation(bd.Histogram("x"), bd.ExponentialMechanism(1e-200), result=0)
+    assert bd.Release(bd.Domain(x=range(2)), [choice]).privacy_cost.rho == np.inf

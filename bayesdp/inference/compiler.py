@@ -1,8 +1,12 @@
 """What numba would do for kernels that they do not need. Only this file leans on numba's internals."""
 
 import gc
+import pickle
+import signal
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numba
@@ -16,6 +20,28 @@ from numba.core.types.misc import unliteral
 _TRIED = numba.version_info.short <= (0, 68)
 
 
+@contextmanager
+def _heeding_ctrl_c() -> Iterator[None]:
+    """Python drops a KeyboardInterrupt that lands in one of LLVM's callbacks, so raise it again."""
+    in_main = threading.current_thread() is threading.main_thread()
+    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = []
+
+    def note(*_: object) -> None:
+        pressed.append(True)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
+
+
 class KernelCompiler(Compiler):  # type: ignore[misc]
     announced = False
 
@@ -27,7 +53,8 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
         collecting = gc.isenabled()
         gc.disable()
         try:
-            return super().compile_extra(function)
+            with _heeding_ctrl_c():
+                return super().compile_extra(function)
         finally:
             if collecting:
                 gc.enable()
@@ -66,10 +93,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         """Without first importing all that numba can compile, which takes longer than a small fit."""
         rtsys.initialize(context)
         with suppress(OSError):
-            return self._load_overload(signature, context)
+            try:
+                return self._load_overload(signature, context)
+            except (EOFError, pickle.UnpicklingError):  # a file was cut short
+                self.flush()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk
+        with suppress(OSError, EOFError, pickle.UnpicklingError):  # a full disk
             super().save_overload(signature, compiled)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from bayesdp.arrays import Array, Floats, freeze
-from bayesdp.errors import InputError, positive, show
-from bayesdp.mechanisms.base import ROUNDING_SLACK, Mechanism, Seed
+from bayesdp.errors import InputError, flag, positive, show
+from bayesdp.mechanisms.base import ROUNDING_SLACK, Mechanism, Seed, checked_generator
 from bayesdp.mechanisms.privacy import Budget, PrivacyCost, Sensitivity
 
 # A weight below exp(-40) is lost in rounding.
@@ -78,8 +78,7 @@ class Selection(Mechanism):
     def __post_init__(self) -> None:
         if self.scale is not None:
             object.__setattr__(self, "scale", positive("scale", self.scale))
-        if not isinstance(self.monotonic, bool):
-            raise InputError(f"monotonic is {show(self.monotonic)}; give True or False.")
+        object.__setattr__(self, "monotonic", flag("monotonic", self.monotonic))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Noise which, added to the scores over the scale, makes the largest the winner."""
@@ -112,14 +111,11 @@ class Selection(Mechanism):
         for stated in (self, replace(self, monotonic=sensitivity.monotonic)):
             if stated.cost(sensitivity).epsilon <= allowed * ROUNDING_SLACK:
                 return stated
-        raise InputError(
-            f"{self} is too little noise for {budget}; it gives {stated.cost(sensitivity)}. "
-            "Check the scale, neighbors, max_rows and sensitivity, or leave the budget out."
-        )
+        raise stated._too_little(budget, sensitivity)
 
     def cost(self, sensitivity: Sensitivity) -> PrivacyCost:
         epsilon = self._swing(sensitivity) / self.noise
-        return PrivacyCost(epsilon, self.rho_per_squared_epsilon * epsilon**2)
+        return PrivacyCost(epsilon, self.rho_per_squared_epsilon * epsilon * epsilon)
 
     def cell_likelihood(self, result: Floats, n: int | None) -> None:
         return None
@@ -137,7 +133,7 @@ class Selection(Mechanism):
         flat: Array = np.asarray(scores).reshape(-1)
         if not len(flat) or not np.isfinite(flat).all():
             raise InputError(f"the scores are {show(true)}; give a finite number for each candidate.")
-        noise = self.draw(len(flat), np.random.default_rng(seed))
+        noise = self.draw(len(flat), checked_generator(seed))
         winner = int(np.argmax((flat - flat.max()) / self.noise + noise))
         return scores.index[winner] if isinstance(scores, pd.Series) else winner
 

@@ -1,17 +1,6 @@
 """The engine for overlapping observations: Markov chains on whole counts, with exact likelihoods.
 
-`fit(release, prior, draws, seeds)` takes a Dirichlet or Beta prior. Its `Result` has what a `Posterior`
-needs, and the warnings for the caller to raise.
-
-An engine for another prior can use the parts:
-
-- `check(Model(release))` refuses contradictions, an unbounded total, and more than `MAX_MERGED_CELLS`.
-- `Conditioner(release, pilot_rates, rng).draw(rates, rng)` turns Poisson rates into whole tables that
-  agree with the results. Building it runs `check`; `settled` says afterwards whether its runs sufficed.
-- `misfit_warnings(release, table, explicit=False)` judges the results by one posterior table.
-- `Packing(cells, most)` holds tables of at most `most` records in `width` bytes each, of which `most_draws`
-  fit in `MAX_BYTES`. Fill a uint8 array (draws, width) by `pack(tables, out)`, a few rows at a time. Then
-  `PackedCounts(grid, packing, packed)` is their `Counts`, and has `table(draw)`.
+Engines for other priors use its checks, its `Conditioner` and its store of tables.
 """
 
 from bayesdp.inference.counts.cells import MAX_MERGED_CELLS

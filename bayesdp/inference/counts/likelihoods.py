@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Bools, Floats, Ints
+from bayesdp.arrays import Bools, Floats, Ints, has_fractions
 from bayesdp.errors import UnsupportedError
 from bayesdp.inference.counts.kernels import density as d
-from bayesdp.inference.counts.rows import Rows, finite_end, is_whole
+from bayesdp.inference.counts.rows import Rows, finite_end
 from bayesdp.inference.tables import distinct_rows, tabulate
 from bayesdp.measurement import Measurement
 from bayesdp.mechanisms import Additive, CellLikelihood, PermuteAndFlip, RandomizedResponse, Selection
@@ -43,7 +43,7 @@ def measured_rows(measurement: Measurement, first: Ints, n: int | None, most: fl
 
 def _off_lattice(measurement: Measurement) -> bool:
     discrete = isinstance(measurement.mechanism, Additive) and measurement.mechanism.discrete
-    return discrete and (measurement.link == "ratio" or not is_whole(measurement.matrix))
+    return discrete and (measurement.link == "ratio" or has_fractions(measurement.matrix))
 
 
 def real_likelihood(measurement: Measurement, n: int | None) -> CellLikelihood | None:
@@ -79,7 +79,7 @@ def _independent(matrix: sparse.csr_array, likelihood: CellLikelihood, most: flo
     forms[spread == 0] = np.where(numbers[:, d.LOW] == numbers[:, d.HIGH], d.NORMAL, d.LIMITS)[spread == 0]
     weights = np.append(matrix.data, 0)
     span = weights.min() * most, weights.max() * most
-    _tabulate(rows, np.flatnonzero(forms == d.TABLE), likelihood, span, whole=is_whole(matrix))
+    _tabulate(rows, np.flatnonzero(forms == d.TABLE), likelihood, span, whole=not has_fractions(matrix))
     return rows
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Bools, Floats, Ints
+from bayesdp.arrays import Bools, Floats, Ints, ranges_joined
 from bayesdp.errors import naming
 from bayesdp.inference.counts.cells import Cells
 from bayesdp.inference.counts.kernels import density as d
@@ -29,8 +29,7 @@ class Model:
 
     def __init__(self, release: Release, cells: Cells | None = None, weight: float | None = None) -> None:
         self.release, self.cells = release, cells or Cells(release)
-        n = release.n if release.known_total is None else release.known_total
-        low, high = self.total_range = (n, n) if isinstance(n, int) else n or (0, math.inf)
+        low, high = self.total_range = release.total_range or (0, math.inf)
         most = min(high, 16 * MAX_COUNT)
         parts = []
         for index, measurement in enumerate(release.measurements):
@@ -71,7 +70,7 @@ class Model:
         """Which rows each row reads, if it has members."""
         first, stop = self.rows.codes[:, d.FIRST_MEMBER], self.rows.codes[:, d.STOP_MEMBER]
         starts = np.append(0, np.cumsum(stop - first))
-        members = np.arange(starts[-1]) + np.repeat(first - starts[:-1], stop - first)
+        members = ranges_joined(first, stop - first)
         return sparse.csr_array((np.ones(len(members)), members, starts), (len(first), len(first)))
 
     @cached_property

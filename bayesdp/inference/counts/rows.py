@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Floats, Ints, has_fractions
 from bayesdp.inference.counts.kernels import density as d
 
 
@@ -39,7 +39,7 @@ class Rows:
         codes, numbers = np.zeros((matrix.shape[0], 6), np.int64), np.zeros((matrix.shape[0], 6))
         codes[:, d.FORM], numbers[:, d.PARAMETER] = form, parameter
         numbers[:, d.LOW], numbers[:, d.HIGH] = low, high
-        gap = 1.0 if is_whole(matrix) else np.diff(np.unique(np.append(np.abs(matrix.data), 0))).min()
+        gap = np.diff(np.unique(np.append(np.abs(matrix.data), 0))).min() if has_fractions(matrix) else 1.0
         if heated:
             numbers[:, d.UNIT] = np.maximum(abs(matrix).max(axis=1).toarray().ravel(), gap)
         return Rows(matrix, codes, numbers, np.full(len(codes), gap))
@@ -64,10 +64,6 @@ class Rows:
                 for name in ("grain", "panels", "latent_tilts", "latent_means")
             ),
         )
-
-
-def is_whole(matrix: sparse.csr_array) -> bool:
-    return bool((matrix.data == np.round(matrix.data)).all())
 
 
 def finite_end(peak: Floats) -> Floats:

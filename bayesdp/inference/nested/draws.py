@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Array, Floats, Ints, column_fingerprints
+from bayesdp.arrays import Array, Floats, Ints, column_fingerprints, ranges_joined
 from bayesdp.grid import Grid
 from bayesdp.inference.compiled import in_parallel
 from bayesdp.inference.nested.blocks import Block
@@ -254,7 +254,7 @@ def _sampled(count: Ints, share: Floats, rng: np.random.Generator) -> Sequence[A
 def _additions(matrix: sparse.csc_array, cells: Ints, values: list[Array]) -> list[tuple[Any, Array]]:
     """What these cells' columns, times their values, add to which rows."""
     starts, lengths = matrix.indptr[cells], matrix.indptr[cells + 1] - matrix.indptr[cells]
-    places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    places = ranges_joined(starts, lengths)
     rows, weights, owners = (
         matrix.indices[places],
         matrix.data[places],

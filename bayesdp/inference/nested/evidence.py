@@ -34,8 +34,7 @@ class Evidence:
 
     def __init__(self, release: Release, tree: Tree) -> None:
         self.terms: list[Term] = []
-        self.log_constant, total = 0.0, release.n if release.known_total is None else release.known_total
-        self.total_range = (total, total) if isinstance(total, int) else total
+        self.log_constant, self.total_range = 0.0, release.total_range
         self.unrevealed_of: int | None = None
         self.low, self.high = np.zeros(len(tree.size)), np.full(len(tree.size), CEILING)
         for index, (measurement, nodes) in enumerate(zip(release.measurements, tree.measured, strict=True)):
@@ -50,7 +49,7 @@ class Evidence:
         if isinstance(release.n, tuple):
             self.log_constant -= math.log(release.n[1] - release.n[0] + 1)
         self._propagate(release, tree)
-        if total is None and not (bounded := self._bounded(tree))[0]:
+        if self.total_range is None and not (bounded := self._bounded(tree))[0]:
             raise InputError(
                 f"Nothing bounds the number of records: {_unbounded_example(release, tree, bounded)}, so a "
                 "flat prior on the total has no posterior. Give Release n=, exactly or as (low, high), "

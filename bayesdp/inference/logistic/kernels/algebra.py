@@ -4,12 +4,13 @@ import math
 
 from bayesdp.arrays import Floats
 from bayesdp.inference.compiled import routine, summing_routine
+from bayesdp.inference.kernels.elementary import exp
 from bayesdp.inference.kernels.vectors import add, dot, fill
 
 
 @routine
 def sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(-logit))
+    return 1 / (1 + exp(-logit))
 
 
 @routine

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import routine
+from bayesdp.inference.kernels.elementary import exp_parts, log
 from bayesdp.inference.kernels.special import last_at_most, log_ways
 
 # The rows of a list of pieces: the first count, the logarithm there, its slope, and the number of counts.
@@ -21,6 +22,8 @@ MAX_PIECES = 16_392  # not a power of two, at which the rows would compete for t
 # A function is not refined this far below its peak, in nats, unless draws turn out to land there.
 ABYSS = 100.0
 NEGLIGIBLE = 40.0
+# Fainter weights count as this one, so that no product of them is subnormal, which is slow.
+_FAINTEST = -300.0
 
 
 @routine
@@ -37,19 +40,8 @@ def lift(sag: float, before: float, after: float) -> float:
 
 
 @routine
-def _exp_parts(exponent: float) -> tuple[float, float]:
-    """exp(exponent) as power * (1 + rest), for exponents up to 0. Unlike math.exp, this vectorises."""
-    exponent = max(exponent, -300.0)
-    shifted = exponent * 1.4426950408889634 + 6755399441056767.0  # leaves the power's bits at the bottom
-    r = exponent - (shifted - 6755399441056767.0) * 0.6931471805599453
-    series = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r / 3628800))))
-    rest = r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * series))))
-    return np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64), rest
-
-
-@routine
 def expm1(exponent: float) -> float:
-    power, rest = _exp_parts(exponent)
+    power, rest = exp_parts(max(exponent, _FAINTEST))
     return power * rest + (power - 1)
 
 
@@ -59,25 +51,14 @@ def weigh(pieces: Floats, count: int, top: float) -> float:
     values, slopes, lengths, weights = pieces[VALUE], pieces[SLOPE], pieces[LENGTH], pieces[WEIGHT]
     for i in range(count):
         decay = min(-abs(slopes[i]), -1e-200)
-        power, rest = _exp_parts(min(values[i] + max(slopes[i], 0.0) * (lengths[i] - 1) - top, 0.0))
+        highest = values[i] + max(slopes[i], 0.0) * (lengths[i] - 1)
+        power, rest = exp_parts(max(min(highest - top, 0.0), _FAINTEST))
         weights[i] = power * (1 + rest) * expm1(decay * lengths[i]) / expm1(decay)
     total = 0.0
     for i in range(count):
         total, weights[i] = total + weights[i], total
     weights[count] = total
     return top + math.log(total)
-
-
-@routine
-def _log(value: float) -> float:
-    """math.log of a normal, positive number, in a form that vectorises."""
-    bits = np.float64(value).view(np.int64)
-    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a factor between the square roots of 1/2 and 2
-    factor = np.int64(bits - (power << 52)).view(np.float64)
-    ratio = (factor - 1) / (factor + 1)
-    z = ratio * ratio
-    series = 1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * (1 / 11 + z * (1 / 13 + z / 15))))))
-    return float(power * 0.6931471805599453 + 2 * ratio * series)
 
 
 @routine
@@ -105,7 +86,7 @@ def settle(chosen: Floats, counts: Ints) -> None:
     for draw in range(len(counts)):
         length = lengths[draw]
         fall = min(-abs(slopes[draw]) * length, -1e-6)
-        offset = min(np.floor(_log(1 + uniforms[draw] * expm1(fall)) / fall * length), length - 1)
+        offset = min(np.floor(log(1 + uniforms[draw] * expm1(fall)) / fall * length), length - 1)
         counts[draw] = starts[draw] + (length - 1 - offset if slopes[draw] > 0 else offset)
 
 
