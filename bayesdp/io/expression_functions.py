@@ -9,7 +9,7 @@ from bayesdp.io.expression_operators import condition, labels_only
 from bayesdp.queries import Cdf, Column, Count, Histogram, Linear, Mean, Quantile, Sum, col
 from bayesdp.queries.logistic import LogisticCoefficients, LogisticGradient, SecondMoments
 from bayesdp.queries.prefixes import Prefixes
-from bayesdp.queries.standardised import StandardisedCoefficients, StandardisedGradient
+from bayesdp.queries.standardised import StandardisedCoefficients, StandardisedGradient, StandardisedMoments
 
 
 def _map(column: Column, groups: Any) -> Column:
@@ -38,6 +38,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "second_moments": (SecondMoments, 'second_moments(["x0", "x1"], intercept=True)'),
     "logistic_coefficients": (LogisticCoefficients, 'logistic_coefficients("y", ["x0", "x1"], penalty=1)'),
     "standardised_gradient": (StandardisedGradient, 'standardised_gradient("y", {"x0": 0}, [[2]], clip=1)'),
+    "standardised_moments": (StandardisedMoments, 'standardised_moments(["x0"], [[2, 0]], clip=1)'),
     "standardised_coefficients": (
         StandardisedCoefficients,
         'standardised_coefficients("y", ["x0"], [[2]], penalty=1, data_norm=2)',

@@ -21,7 +21,7 @@ from bayesdp.queries.columns import Comparison, Membership
 from bayesdp.queries.conditions import Junction, Not
 from bayesdp.queries.logistic import LogisticCoefficients, LogisticGradient, SecondMoments
 from bayesdp.queries.prefixes import Prefixes
-from bayesdp.queries.standardised import StandardisedCoefficients, StandardisedGradient
+from bayesdp.queries.standardised import StandardisedCoefficients, StandardisedGradient, StandardisedMoments
 from bayesdp.queries.strings import StartsWith
 
 _LONGEST_INLINE_LIST = 100
@@ -84,6 +84,9 @@ class ExpressionWriter:
             name, options = "coefficients", {"intercept": query.has_intercept}
             options |= {key: getattr(query, key) for key in ("penalty", "intercept_penalty", "data_norm")}
             arguments = [label_text(query.label), label_text(list(query.features))]
+        elif type(query) is StandardisedMoments:
+            name, options = "moments", {"clip": query.clip, "norm": query.norm}
+            arguments = [label_text(list(query.features))]
         elif type(query) is SecondMoments:
             return f"second_moments({label_text(list(query.features))}, intercept={query.has_intercept})"
         else:

@@ -28,7 +28,7 @@ from bayesdp.queries.features import (
 )
 
 
-def _clipped(vectors: Floats, limit: float | None, order: int) -> Floats:
+def clipped(vectors: Floats, limit: float | None, order: int) -> Floats:
     if limit is None:
         return vectors
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, order, axis=0) / limit, 1))
@@ -133,7 +133,7 @@ class LogisticGradient(FeatureQuery):
         """What each record adds: an array (entries, records)."""
         features = self.design(records)
         residuals = outcomes(records, self.label) - expit(self.vector @ features)
-        return _clipped(residuals * features, self.clip, self.norm)
+        return clipped(residuals * features, self.clip, self.norm)
 
     def reach(self, domain: Domain, order: int, neighbors: Neighbors) -> float:
         # A residual is at most 1, and is exactly 1/2 where every weight is 0.
@@ -237,7 +237,7 @@ class LogisticCoefficients(FeatureQuery):
 
     def design(self, records: Records) -> Floats:
         features, count = super().design(records), len(self.features)
-        return np.vstack([_clipped(features[:count], self.data_norm, 2), features[count:]])
+        return np.vstack([clipped(features[:count], self.data_norm, 2), features[count:]])
 
     def reach(self, domain: Domain, order: int, neighbors: Neighbors) -> float:
         most = self._largest_norm(domain, 2)

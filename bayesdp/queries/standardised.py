@@ -8,9 +8,16 @@ import numpy as np
 
 from bayesdp.arrays import Floats, freeze
 from bayesdp.domain import Domain
-from bayesdp.errors import InputError
+from bayesdp.errors import InputError, positive, show
 from bayesdp.grid import Records
-from bayesdp.queries.logistic import FeatureQuery, LogisticCoefficients, LogisticGradient
+from bayesdp.mechanisms import Neighbors
+from bayesdp.queries.logistic import (
+    FeatureQuery,
+    LogisticCoefficients,
+    LogisticGradient,
+    SecondMoments,
+    clipped,
+)
 
 
 class _Standardised(FeatureQuery):
@@ -82,3 +89,31 @@ class StandardisedCoefficients(LogisticCoefficients, _Standardised):
         assert self.data_norm is not None
         most = self.data_norm**2 + self.has_intercept
         return np.asarray(most / np.maximum(np.einsum("ij,ij->j", features, features), most))
+
+
+class StandardisedMoments(SecondMoments, _Standardised):
+    """`SecondMoments` of the features in `basis` and a constant, with each record's term clipped."""
+
+    clip: float
+    norm: int
+
+    def __init__(
+        self,
+        features: Sequence[str],
+        basis: Sequence[Sequence[float]] | Floats,
+        *,
+        clip: float,
+        norm: int = 2,
+    ) -> None:
+        super().__init__(features, intercept=True)
+        if norm not in (1, 2):
+            raise InputError(f"norm is {show(norm)}; give 1 or 2.")
+        vars(self).update(clip=positive("clip", clip), norm=int(norm))
+        self._set_basis(basis)
+
+    def contributions(self, records: Records) -> Floats:
+        return clipped(super().contributions(records), self.clip, self.norm)
+
+    def reach(self, domain: Domain, order: int, neighbors: Neighbors) -> float:
+        widened = math.sqrt(math.comb(len(self.terms) + 1, 2)) if order < self.norm else 1
+        return self.clip * widened * (2 if neighbors == "replace" else 1)
