@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,13 +38,25 @@ class Labels:
         if index.dtype == object and not all(map(is_hashable, index)):
             raise InputError(f"the labels are [{show_some(index)}]; give a flat list of texts or numbers.")
         if len(index) and index.dtype == object and all(isinstance(v, datetime.date) for v in index):
-            index = pd.DatetimeIndex(index)
+            try:
+                index = pd.DatetimeIndex(index)
+            except ValueError:
+                raise InputError(
+                    f"the dates are [{show_some(index)}]; give all one time zone, or none."
+                ) from None
         if len(index) == 0 or index.hasnans:
             raise InputError(f"the labels are [{show_some(index)}]; give at least one, and no None or NaN.")
         # Arrow finds repeats in text without making a Python string of each label.
         if len(index.array.unique()) < len(index) if index.dtype == "str" else not index.is_unique:
             raise InputError(f"the label {show(index[index.duplicated()][0])} comes twice; list each once.")
         self.index: pd.Index = index
+
+    @classmethod
+    def of_distinct(cls, texts: pd.Index) -> Self:
+        """For a reader that has told the texts apart already, which is most of its time if they are many."""
+        labels = cls(texts[:1])
+        labels.index = texts
+        return labels
 
     def __len__(self) -> int:
         return len(self.index)

@@ -200,3 +200,20 @@ def test_load_sends_a_table_to_from_frame(read, tmp_path):
         bd.load(tmp_path / "counts.csv")
     release.save(tmp_path / "release.txt")
     assert bd.load(tmp_path / "release.txt").fingerprint == release.fingerprint
+
+
+@pytest.mark.parametrize(
+    "start", ["id", "é", "a label that is longer than the part of it that is hashed and by far "]
+)
+def test_a_long_column_of_texts_is_checked_like_a_short_one(read, start):
+    rows = "label,count\n" + "".join(f"{start}{i},{i % 7 - 2}\n" for i in range(30_000))
+    assert list(read(rows).domain["label"].index) == [f"{start}{i}" for i in range(30_000)]
+    for last, message in [(f" {start}5", "repeats the cell of row 7"), ("", "no label"), ("All", "a total")]:
+        with pytest.raises(bd.InputError, match=f"row 30002.*{message}"):
+            read(f"{rows}{last},30000\n")
+
+
+@pytest.mark.parametrize("text", ["(3)", "3.5-"])
+def test_an_accountants_negative_is_not_taken_for_a_withheld_result(read, text):
+    with pytest.raises(bd.InputError, match="negative number as -3"):
+        read(f"label,count\na,{text}\nb,4\n")

@@ -44,7 +44,9 @@ def implied_domain(
         )
     for name, column in keys.items():
         with naming(f"Column {name!r}"):
-            if name not in attributes:
+            if column.labels.dtype == "str":
+                attributes[name] = (Ordered if column.ordered else Labels).of_distinct(column.labels)
+            elif name not in attributes:
                 attributes[name] = Ordered(column.labels) if column.ordered else column.labels
     domain = Domain(attributes)
     for name, finer in groupings.items():

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesdp.arrays import Bools, Floats
 from bayesdp.errors import InputError, show
@@ -24,19 +26,37 @@ _CODE = re.compile(r"(^|_)(id|code|year)$|fips|geoid|zip")
 
 
 def _matching(labels: pd.Index, pattern: str) -> Bools:
-    return np.asarray(labels.astype(str).str.fullmatch(f"(?:{pattern})", case=False), dtype=bool)
+    return np.asarray(
+        pc.match_substring_regex(pa.array(labels.astype(str), pa.large_string()), f"(?i)^(?:{pattern})$")
+    )
 
 
 def _margin(words: str) -> str:
     return rf"[ (]*(?:{words})[ ):]*"
 
 
+_ANY_MARGIN = _margin("|".join(words for words, _, _ in _MARGINS))
+# So many draws all miss with a chance of exp(-100 / 3).
+_MANY_LABELS, _SAMPLED = 20_000, 100
+
+
+def _may_have_margins(column: Coded, values: Floats) -> bool:
+    """Margins hold a third of the total or more, so among many labels a sample by result must meet one."""
+    if len(column.labels) < _MANY_LABELS:
+        return True
+    running, total = np.fmax(values, 0).cumsum(), values.sum(where=values == values)
+    if not running[-1] * _SAMPLED < total * len(column.labels):
+        return True
+    places = np.random.default_rng(0).random(int(_SAMPLED * running[-1] / total)) * running[-1]
+    return bool(_matching(column.labels[column.codes[running.searchsorted(places)]], _ANY_MARGIN).any())
+
+
 def refuse_margins(rows: Rows, columns: Mapping[str, Coded], values: Floats, incomplete: bool) -> None:
     """A margin, read as a cell, would count every record twice. An `incomplete` table may lack any cells."""
     for name, column in columns.items():
-        if column.labels.dtype.kind != "O":
+        if column.labels.dtype.kind != "O" or not _may_have_margins(column, values):
             continue
-        suspects = np.flatnonzero(_matching(column.labels, _margin("|".join(each[0] for each in _MARGINS))))
+        suspects = np.flatnonzero(_matching(column.labels, _ANY_MARGIN))
         for words, least, most in _MARGINS if len(suspects) else ():
             marked = np.isin(column.codes, suspects[_matching(column.labels[suspects], _margin(words))])
             margin, most = np.nansum(values[marked]), np.inf if incomplete and most >= 2 else most

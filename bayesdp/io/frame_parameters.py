@@ -44,8 +44,9 @@ def with_parameters(
     for key, name in parameters.items():
         values = rows.numbers(name)
         if (bad := np.isnan(values) | ((values <= 0) & (key != "threshold"))).any():
+            found = "empty" if np.isnan(value := values[bad.argmax()]) else f"{value:g}"
             raise InputError(
-                f"{rows.place(name, int(bad.argmax()))} is {values[bad.argmax()]:g}; give each row's {key}"
+                f"{rows.place(name, int(bad.argmax()))} is {found}; give each row's {key}"
                 f"{', above 0' * (key != 'threshold')}."
             )
         alike = (values == values[:1]).all() and len(values)

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Array, Floats, Ints
 from bayesdp.errors import InputError, show, show_some
 from bayesdp.io.delimited import Delimited, as_utf8, column_name, is_blank, with_header
 from bayesdp.io.files import as_path, read_all
-from bayesdp.io.spelling import Spelling, tidied, whole_numbers
+from bayesdp.io.spelling import Spelling, hashes, tidied, whole_numbers
 
 PARQUET = (".parquet", ".pq")
 _SAMPLE = 10_000
@@ -35,7 +35,8 @@ class Coded:
     def first_rows(self) -> Ints:
         """Where each label first comes, or -1."""
         rows = np.full(len(self.labels), -1)
-        rows[self.codes[::-1]] = np.arange(len(self.codes))[::-1]
+        starts = np.flatnonzero(np.diff(self.codes, prepend=self.codes[:1] - 1) != 0)[::-1]  # of runs
+        rows[self.codes[starts]] = starts
         return rows
 
     def determines(self, values: Any) -> bool:
@@ -111,20 +112,18 @@ class Rows:
     def labels(self, name: Any, *, as_text: bool = False) -> Coded:
         """`as_text` keeps a file's labels as text, even if they all look like numbers or dates."""
         column = self.columns[name]
-        # Numbers are quicker to tell apart than texts, once there are very many.
-        many = not isinstance(column, pd.Series) and len(column[:_SAMPLE].unique()) == _SAMPLE
-        if (
-            many
-            and not (as_text or self.spelling.date_format)
-            and (numbers := whole_numbers(column)) is not None
-        ):
-            distinct = np.diff(np.sort(numbers)).all()
+        if isinstance(column, pd.Series):
+            coded = _coded(name, column)
+        elif len(column[:_SAMPLE].unique()) < _SAMPLE:
+            coded = _coded_text(column)
+        elif as_text or self.spelling.date_format or (numbers := whole_numbers(column)) is None:
+            coded = _coded_text(column, mostly_distinct=True)
+        else:  # numbers are quicker to tell apart than texts
             return (
                 Coded(np.arange(len(numbers)), pd.Index(numbers))
-                if distinct
+                if _distinct(numbers)
                 else _coded(name, pd.Series(numbers))
             )
-        coded = _coded(name, column) if isinstance(column, pd.Series) else _coded_text(column)
         if (unlabelled := coded.codes < 0).any():
             raise InputError(
                 f"{self.place(name, int(unlabelled.argmax()))} has no label. Give every row its own, with no "
@@ -153,14 +152,23 @@ def _coded(name: Any, column: pd.Series) -> Coded:
     return Coded(codes, labels if plain else pd.Index(list(labels), tupleize_cols=False))
 
 
-def _coded_text(texts: Any) -> Coded:
-    encoded = pc.dictionary_encode(texts)
-    codes, labels = encoded.indices.to_numpy(), tidied(encoded.dictionary)
-    if not labels.equals(encoded.dictionary):
-        encoded = pc.dictionary_encode(labels)
-        codes, labels = encoded.indices.to_numpy()[codes], encoded.dictionary
-    if (empty := pc.index(labels, "").as_py()) >= 0:
-        codes = np.where(codes == empty, -1, codes)
+def _distinct(numbers: Array) -> bool:
+    in_order = np.sort(numbers)
+    return not (in_order[1:] == in_order[:-1]).any()
+
+
+def _coded_text(texts: Any, mostly_distinct: bool = False) -> Coded:
+    # Sorting hashes takes a fifth of the time that a hash table of a million texts does.
+    if mostly_distinct and _distinct(hashes(labels := tidied(texts))):
+        codes = np.arange(len(labels))
+    else:
+        encoded = pc.dictionary_encode(texts)
+        codes, labels = encoded.indices.to_numpy(), tidied(encoded.dictionary)
+        if not labels.equals(encoded.dictionary):
+            encoded = pc.dictionary_encode(labels)
+            codes, labels = encoded.indices.to_numpy()[codes], encoded.dictionary
+    if not (lengths := pc.binary_length(labels).to_numpy()).all():
+        codes = np.where(codes == lengths.argmin(), -1, codes)
     return Coded(codes, pd.Index(labels.to_pandas()))
 
 
@@ -193,6 +201,18 @@ def file_text(path: Path, spelling: Spelling) -> bytes:
     return as_utf8(data, spelling.encoding)
 
 
+def parquet_frame(path: Path, **options: Any) -> pd.DataFrame:
+    import pyarrow.parquet  # slow to import
+
+    path.stat()  # a missing file is no damaged one
+    try:
+        table = pyarrow.parquet.read_table(path, **options)
+        table.validate(full=True)
+        return table.to_pandas()
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"it cannot be read as Parquet ({error}). Check that it is whole.") from None
+
+
 def read_rows(source: Any, values: Sequence[str], spelling: Spelling) -> Rows:
     """A pandas or polars frame, or a file. In a text file, the header is the row with one of `values`."""
     first = None
@@ -201,11 +221,7 @@ def read_rows(source: Any, values: Sequence[str], spelling: Spelling) -> Rows:
         if path.suffix.lower() not in PARQUET:
             headings = [column_name(str(value)) for value in values]
             return Rows.of_text(with_header(file_text(path, spelling), headings), spelling)
-        path.stat()
-        try:
-            source, first = pd.read_parquet(path), 1
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"it cannot be read as Parquet ({error}). Check that it is whole.") from None
+        source, first = parquet_frame(path), 1
     source = as_frame(source)
     index = source.index if first is None else pd.RangeIndex(first, first + len(source))
     return Rows(_by_name(list(source.items())), lambda row: f"row {show(index[row])}", spelling)

@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdp.arrays import Floats
+from bayesdp.arrays import Array, Floats
 from bayesdp.errors import InputError, show
 
 # Says where the text with this index stands: "row 7, column 'count'".
 Place = Callable[[int], str]
 
+_HASHED_BYTES = 64
 _MINUSES = "\u2212\u2012\u2013\u2014\u2010\u2011\uff0d"
 _GROUPERS = " \u00a0\u202f\u2009'\u2019"
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -66,6 +67,8 @@ class Spelling:
             advice = (
                 f"The column's decimal mark is {mark!r}."
                 if re.fullmatch(r"[-+\d\s.,]*\d[.,]\d[\d.,]*", text)
+                else "Write a negative number as -3."
+                if re.fullmatch(r"\s*(\([\d.,]+\)|[\d.,]+-)\s*", text)
                 else "If it marks a result that was withheld, empty the cell or list it in na_values=."
             )
             raise InputError(f"{place(row)} is {show(text)}, which is not a finite number. {advice}")
@@ -158,6 +161,8 @@ class Spelling:
 
 def tidied(texts: Any) -> Any:
     """Without differences that cannot be seen: padding, no-break spaces, and how an accent is composed."""
+    if np.frombuffer(_bytes(texts), np.int8).min(initial=127) > ord(" "):  # ASCII, with no space
+        return texts
     if b' "' in (data := bytes(_bytes(texts))):  # after a space, quotes were not taken for quotes
         texts = pc.replace_substring_regex(texts, r'^ +"(.*)" *$', r"\1")
     if data.isascii():
@@ -168,6 +173,21 @@ def tidied(texts: Any) -> Any:
 def _bytes(texts: Any) -> memoryview:
     """All the texts, end to end."""
     return memoryview(texts.buffers()[2] or b"")
+
+
+def hashes(texts: Any) -> Array:
+    """Equal for equal texts. It reads only the first bytes of a long one."""
+    ends = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+    data = np.concatenate([np.frombuffer(_bytes(texts), np.uint8), np.zeros(_HASHED_BYTES + 8, np.uint8)])
+    lengths, found = np.diff(ends), np.zeros(len(texts), np.uint64)
+    for done in range(0, min(lengths.max(initial=0), _HASHED_BYTES), 8):
+        words = np.ndarray(len(data) - done - 7, "<u8", data, done, 1)[ends[:-1]]
+        words <<= (8 * (done + 8 - lengths).clip(0, 8)).astype(np.uint8)  # drops the next text's bytes
+        if done:
+            found *= np.uint64(0xBF58476D1CE4E5B9)
+            found ^= found >> np.uint64(31)
+        found += words
+    return found
 
 
 def _with_mark(texts: Any, mark: str) -> Any:
