@@ -50,11 +50,12 @@ def told_apart(domain: Domain, name: str, axis: Axis, uses: Sequence[Use]) -> In
         return np.arange(len(axis.values))
     sets = np.zeros(len(axis.values), dtype=np.int64)
     for use, read in _readings(domain, name, uses):
-        classes = pd.factorize(use.classes(read, axis if read == name else axis_of(read, domain[read], ())))[
-            0
-        ]
+        seen = axis if read == name else axis_of(read, domain[read], ())
+        classes = pd.factorize(use.classes(read, seen))[0]
         classes = classes if read == name else classes[domain.groupings[read].codes]
         sets = pd.factorize(sets * len(sets) + classes)[0]
+        if sets[-1] + 1 == len(sets):  # all are apart already
+            break
     if axis.ordered:  # a set must be one run, or the order would mean nothing
         order = np.argsort(axis.rank)
         sets = pd.factorize(np.cumsum(np.diff(sets[order], prepend=0) != 0)[axis.rank])[0]

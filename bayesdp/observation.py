@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bayesdp.errors import InputError, naming, number, positive, show, whole
 from bayesdp.grid import names_used
 from bayesdp.measurement import Measurement
 from bayesdp.mechanisms import Additive, Bounds, Mechanism, Neighbors, Selection
+from bayesdp.mechanisms.privacy import checked_neighbors
 from bayesdp.queries import Column, Condition, Histogram, Quantile, Query, Sum
 from bayesdp.queries.columns import listed
 from bayesdp.resolving import MAX_COUNT
@@ -62,10 +63,12 @@ class Observation:
             raise InputError(
                 "it has no result. Give result=, by name if you leave out epsilon; NaN if suppressed."
             )
-        if self.neighbors not in get_args(Neighbors):
-            raise InputError(f"neighbors is {show(self.neighbors)}; give 'add/remove' or 'replace'.")
+        checked_neighbors(self.neighbors)
         stated = {name: getattr(self, name) for name in ("epsilon", "rho", "sensitivity")}
         fields: dict[str, Any] = {name: positive(name, v) for name, v in stated.items() if v is not None}
+        for name, size in fields.items():
+            if not 1e-100 <= size <= 1e100:  # each gets squared
+                raise InputError(f"{name} is {size:g}; give a number from 1e-100 to 1e100.")
         if self.delta is not None and not (0 <= number("delta", self.delta) < 1 and self.epsilon):
             raise InputError(
                 f"delta is {show(self.delta)}; give a number from 0 to below 1, and epsilon= too."

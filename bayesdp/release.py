@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdp.arrays import PerCell, align, freeze
-from bayesdp.domain import Domain, as_domain
+from bayesdp.domain import Domain, as_domain, size_of
 from bayesdp.errors import InputError, TooLargeError, UnsupportedError, naming, show, whole
 from bayesdp.grid import MAX_CELLS, Grid
 from bayesdp.mechanisms import (
@@ -85,7 +86,8 @@ class Release:
             except TooLargeError as error:
                 refusal = str(error)
             except InputError:
-                self._resolve(None)  # names the observation at fault
+                with suppress(TooLargeError):
+                    self._resolve(None)  # names the observation at fault
                 raise
             else:
                 vars(self).update(grid=grid)
@@ -97,6 +99,7 @@ class Release:
         if shared is None:
             for rule in self.domain.exclusions:
                 Grid.around(self.domain, rule)  # checks it
+            _check_columns(sum(_cells_listed(self.domain, each) for each in self.observations))
         else:
             _check_columns(shared.size * len(self.observations))
         measurements, columns = [], 0
@@ -293,6 +296,15 @@ def as_observations(given: Observation | Iterable[Observation]) -> tuple[Observa
                 "would count twice. Give each result once; a second measurement needs its own Observation."
             )
     return listed
+
+
+def _cells_listed(domain: Domain, observation: Observation) -> int:
+    """The cells that it would list by itself, if that is known without listing them."""
+    with suppress(InputError):  # resolving it will say what is wrong
+        size = math.prod(size_of(domain[name]) for name in observation.names(domain))
+        if size <= MAX_CELLS and not isinstance(observation.query, RecordQuery):
+            return int(size)
+    return 0
 
 
 def _check_columns(columns: int) -> None:

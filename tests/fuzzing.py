@@ -243,6 +243,9 @@ def document(random, faults):
             del holder[key]
         elif action < 0.2 and isinstance(holder, list):
             holder.append(copy.deepcopy(holder[key]))
+        elif action > 0.6 and (numbers := [(h, k) for h, k in places if type(h[k]) in (int, float)]):
+            holder, key = random.choice(numbers)
+            holder[key] = random.choice([v for v in VALUES if type(v) in (int, float)])
         else:
             holder[key] = copy.deepcopy(other[other_key] if action < 0.35 else random.choice(VALUES))
     return made

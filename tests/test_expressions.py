@@ -168,5 +168,5 @@ def test_abs_and_not_are_printed_and_written_as_they_are_typed(query):
 
 
 def test_a_long_sum_is_written_flat():
-    total = sum([bd.Count()] * 1500)
+    total = sum([bd.Count()] * 2500)
     assert_same_answer(parse_query(ExpressionWriter().query(total)), total)

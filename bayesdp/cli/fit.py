@@ -151,7 +151,7 @@ def fit_command(
         raise click.UsageError("FILE and the files to write name one file twice. Give each its own.")
     write = FORMATS.get(form or (output.suffix[1:].lower() if output else ""), FORMATS["table"])
     with plain_messages():
-        with file_errors(path), _as_options(options["mechanism"] is not None):
+        with _as_options(options["mechanism"] is not None):
             loaded = read_file(path, options)
         release = release_in(loaded, path)
         domain = release.domain
@@ -186,8 +186,7 @@ def fit_command(
         if synthetic:
             write_file(synthetic, csv_text(posterior.synthetic()).encode())
         if save:
-            with file_errors(save):
-                posterior.save(save)
+            posterior.save(save)
 
 
 def release_in(loaded: object, path: Path) -> Release:
@@ -219,7 +218,7 @@ def _as_options(is_table: bool) -> Iterator[None]:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    with file_errors(path), naming(f"Cannot write {path}"):
+    with naming(f"Cannot write {path}"):
         replace_file(path, data)
     click.echo(f"Wrote {path}", err=True)
 

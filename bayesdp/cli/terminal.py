@@ -22,6 +22,10 @@ def plain_messages() -> Iterator[None]:
             yield
         except InputError as error:
             raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except OSError as error:
+            raise click.ClickException(f"{error.filename or 'Cannot write'}: {error.strerror}") from None
         except MemoryError:
             raise click.ClickException("Out of memory. Use fewer --draws, or ask for less.") from None
 

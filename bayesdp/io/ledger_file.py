@@ -1,8 +1,10 @@
 """A curator's ledger as an SQLite file, which gives it locks between processes and writes that last."""
 
+import errno
 import json
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
@@ -20,6 +22,7 @@ from bayesdp.release import Release
 
 VERSION = 1
 _SECONDS_TO_WAIT = 60
+_DISK_FAULTS = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_IOERR: errno.EIO}
 
 
 def save(ledger: Ledger, given: str | os.PathLike[str]) -> None:
@@ -27,6 +30,7 @@ def save(ledger: Ledger, given: str | os.PathLike[str]) -> None:
     with ledger.current(), naming(f"Cannot save {path}"):
         if isinstance(ledger.journal, LedgerFile):
             if ledger.journal.path == path:
+                ledger.journal.commit([])
                 return
             raise InputError(
                 f"the ledger is kept in {ledger.journal.path}, and a second file could be spent again. "
@@ -42,15 +46,19 @@ def save(ledger: Ledger, given: str | os.PathLike[str]) -> None:
                 "it exists, and may be the only account of what was spent. Give another name, or go on with "
                 "it by Curator.resume(path, frame)."
             ) from None
-        with file.connected() as connection:
-            connection.execute("CREATE TABLE entries (kind TEXT, entry TEXT)")
-            file.commit(rows)
+        try:
+            with file.connected() as connection:
+                connection.execute("CREATE TABLE entries (kind TEXT, entry TEXT)")
+                file.commit(rows)
+        except BaseException:
+            path.unlink()  # or it would stand in the way of the next try
+            raise
         ledger.journal = file
 
 
 def resume(given: str | os.PathLike[str]) -> Ledger:
     file = LedgerFile(as_path(given).resolve())
-    with file.connected() as connection:
+    with file.connected() as connection, file.decoding():
         rows = connection.execute("SELECT entry FROM entries WHERE rowid <= 2").fetchall()
         terms, domain = (json.loads(text) for (text,) in rows)
         if (version := terms.pop("version")) != VERSION:
@@ -83,22 +91,42 @@ class LedgerFile:
         # The latest domain, and the same as a release file has it.
         self._domain = Domain()
         self._document: dict[str, Any] = {}
+        # Results that were paid for, and that the disk had no room for.
+        self._waiting: list[tuple[str, str]] = []
 
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
         """A transaction that keeps out all others. No connection outlives it, for a fork to inherit."""
         try:
-            with closing(
-                sqlite3.connect(f"{self.path.as_uri()}?mode=rw", _SECONDS_TO_WAIT, uri=True)
-            ) as link:
+            address = f"{self.path.as_uri()}?mode=rw"
+            with self._on_disk(), closing(sqlite3.connect(address, _SECONDS_TO_WAIT, uri=True)) as link:
                 link.execute("BEGIN IMMEDIATE")
                 self._connection = link
                 yield link
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise InputError(
                 f"{self.path} cannot be used as a ledger ({error}). Give a file that Curator.save made, and "
                 "that you may write."
             ) from None
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        """A fault of the disk is an OSError, as it is for any other file."""
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            if (code := _DISK_FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)) is None:
+                raise
+            raise OSError(code, os.strerror(code), str(self.path)) from None
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{self.path} is damaged ({error!r}). Put back the latest copy.") from None
 
     @contextmanager
     def locked(self) -> Iterator[Iterator[Entry]]:
@@ -110,16 +138,33 @@ class LedgerFile:
 
     def _news(self, rows: list[tuple[str, str]]) -> Iterator[Entry]:
         for kind, text in rows:
-            yield self.entry(kind, json.loads(text))
+            with self.decoding():
+                entry = self.entry(kind, json.loads(text))
+            yield entry
             self.seen += 1
 
     def append(self, entry: Entry) -> None:
-        self.commit([self.row(entry)])
+        before = self._document, self._domain
+        row = self.row(entry)
+        try:
+            self.commit([row])
+        except OSError as error:
+            self._document, self._domain = before
+            if isinstance(entry, Charge | Domain):
+                raise
+            self._waiting.append(row)
+            warnings.warn(
+                f"{error}. The charge is in the ledger, and the result only in memory. Make room, and call "
+                "curator.save again.",
+                stacklevel=2,
+            )
 
     def commit(self, rows: list[tuple[str, str]]) -> None:
-        self._connection.executemany("INSERT INTO entries VALUES (?, ?)", rows)
-        self._connection.commit()
-        self.seen += len(rows)
+        rows = self._waiting + rows
+        with self._on_disk():
+            self._connection.executemany("INSERT INTO entries VALUES (?, ?)", rows)
+            self._connection.commit()
+        self.seen, self._waiting = self.seen + len(rows), []
 
     def row(self, entry: Entry) -> tuple[str, str]:
         if isinstance(entry, Charge):
@@ -143,4 +188,7 @@ class LedgerFile:
             return self._domain
         if kind == "observation":
             return read_release({**self._document, **written}).observations[0]
+        # Anything else may have been a charge.
+        if kind != "omitted" or not isinstance(written, str):
+            raise ValueError(f"an entry of the kind {kind!r}")
         return written

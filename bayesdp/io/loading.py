@@ -12,7 +12,11 @@ from bayesdp.io.release_file import release_from
 
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_READERS = {"counts": "bayesdp.io.posterior_file", "logistic": "bayesdp.io.logistic_file"}
+_READERS = {
+    "counts": "bayesdp.io.posterior_file",
+    "logistic": "bayesdp.io.logistic_file",
+    "tree": "bayesdp.io.tree_file",
+}
 
 
 def is_table(path: Path) -> bool:

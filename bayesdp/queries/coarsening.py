@@ -81,7 +81,10 @@ class Map:
     def apply(self, key: Key) -> Key:
         lookup = self.mapping.get if isinstance(self.mapping, Mapping) else self.mapping
         if isinstance(self.mapping, Mapping) and isinstance(key.labels, pd.DatetimeIndex):
-            days = pd.to_datetime(list(self.mapping), format="mixed", errors="coerce")
+            try:
+                days = pd.to_datetime(list(self.mapping), format="mixed", errors="coerce")
+            except (TypeError, ValueError):
+                raise InputError(f"map got {show_some(self.mapping)}; give dates of one time zone.") from None
             lookup = dict(zip(days, self.mapping.values(), strict=True)).get
         groups = [lookup(label) for label in key.labels]
         if unfit := [group for group in groups if not is_hashable(group)]:

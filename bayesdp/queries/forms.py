@@ -55,7 +55,7 @@ class Form:
         if symbol not in ("*", "/"):
             return None
         given = align("the other operand", constant, self.axes, spread=True).reshape(-1)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             factors = given if symbol == "*" else 1 / given
         if not np.isfinite(factors).all():
             raise InputError("it is divided by 0, or scaled by NaN or infinity. Use finite factors.")

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from bayesdp.axis import MOST_EVEN_BINS
-from bayesdp.domain import Continuous, Domain
-from bayesdp.errors import TooLargeError, UnsupportedError
+from bayesdp.domain import LARGEST_SUMMED, Continuous, Domain
+from bayesdp.errors import InputError, TooLargeError, UnsupportedError
 from bayesdp.grid import Grid
 from bayesdp.measurement import Measurement
 from bayesdp.mechanisms import (
@@ -43,6 +43,8 @@ def resolve(observation: "Observation", grid: Grid) -> Measurement:
             else "only counts and weighted sums can be observed, and their sums, multiples and ratios. "
             "Record each released number as an observation of its own; take any constant off the result."
         )
+    if not (largest := np.abs(form.stacked.data).max(initial=0)) <= LARGEST_SUMMED:
+        raise InputError(f"one record adds {largest:g} to it; the limit is {LARGEST_SUMMED:g}. Rescale it.")
     observation = labelled_by(observation, form.axes, grid.domain)
     is_ratio, summed = form.divisors is not None, grid.binned_sums(query)
     if is_ratio and not isinstance(mechanism, Additive | Confined):

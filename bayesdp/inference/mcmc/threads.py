@@ -4,10 +4,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, Self
 
 from bayesdp.inference.compiled import thread_count
+from bayesdp.inference.workers import on_threads
 
 _SLICE_SECONDS = 0.05
 _QUIET_SECONDS = 1.0
@@ -17,11 +18,9 @@ Slice = Callable[[int, int], tuple[int, int]]
 
 
 class Crew:
-    """Threads that end with the `with` block. The clock decides where slices end, and nothing else."""
+    """A progress bar ends with the `with` block. The clock decides where slices end, and nothing else."""
 
     def __init__(self, chains: int) -> None:
-        self._pool = ThreadPoolExecutor(min(thread_count(), chains))
-        self._stopped = threading.Event()
         self._slice_steps, self._done = [1] * chains, [0] * chains
         self._started = time.monotonic()
         self._bar: Any = None
@@ -30,27 +29,21 @@ class Crew:
         return self
 
     def __exit__(self, *raised: object) -> None:
-        self._stopped.set()
-        self._pool.shutdown(cancel_futures=True)
         if self._bar is not None:
             self._bar.close()
 
     def run(self, slices: Sequence[Slice], steps: int, label: str, still_to_come: int = 0) -> int:
         """Take every chain `steps` further, and return the work done."""
         total = sum(self._done) + len(slices) * (steps + still_to_come)
-        futures = [self._pool.submit(self._run_one, *each, steps) for each in enumerate(slices)]
-        while True:
-            finished, pending = wait(futures, 2 * _SLICE_SECONDS, FIRST_EXCEPTION)
-            work = sum(future.result() for future in finished)
-            self._show(label, total)
-            if not pending:
-                return work
+        stopped = threading.Event()
+        task, show = partial(self._run_one, slices, steps, stopped), partial(self._show, label, total)
+        return sum(on_threads(task, range(len(slices)), thread_count(), stopped, show))
 
-    def _run_one(self, chain: int, take: Slice, steps: int) -> int:
+    def _run_one(self, slices: Sequence[Slice], steps: int, stopped: threading.Event, chain: int) -> int:
         done = work = 0
-        while done < steps and not self._stopped.is_set():
+        while done < steps and not stopped.is_set():
             started, wanted = time.perf_counter(), self._slice_steps[chain]
-            taken, cost = take(done, min(wanted, steps - done))
+            taken, cost = slices[chain](done, min(wanted, steps - done))
             affordable = taken * _SLICE_SECONDS / max(time.perf_counter() - started, 1e-6)
             self._slice_steps[chain] = max(int(min(affordable, max(4 * taken, wanted))), 1)
             self._done[chain] += taken
