@@ -68,7 +68,10 @@ def from_opendp_table(
         for each in table.marginals.flatten():
             with naming(f"The table of {show(each.clique)}"):
                 law, counts = noise(kind, each.stddev / kind.sd_per_size), _counts(each, table)
-                found.append(_observed(counts, [keys[name] for name in each.clique], law, table, keywords))
+                if np.isnan(counts).any():
+                    found.append(_found_keys(counts, keys[each.clique[0]], law, table, keywords))
+                else:
+                    found.append(_whole_table(counts, [keys[name] for name in each.clique], law, keywords))
         return Release(domain, found, n)
 
 
@@ -117,7 +120,7 @@ def _keyed(name: str, attribute: Attribute, table: Any) -> _Key:
 
 
 def _counts(measurement: Any, table: Any) -> Floats:
-    """The noisy table, with NaN for the null key of a column whose keys were found in the data."""
+    """The noisy table, with NaN where it was not measured."""
     matrix = query_matrix(measurement, table.model.domain)
     if (matrix.data != 1).any() or not matrix.nnz == matrix.shape[0] == len(np.unique(matrix.indices)):
         raise unreadable("it is not a table of counts", "Use from_mbi(table.marginals.flatten(), ...).")
@@ -126,26 +129,27 @@ def _counts(measurement: Any, table: Any) -> Floats:
     return counts
 
 
-def _observed(
-    counts: Floats, keys: list[_Key], law: Additive, table: Any, keywords: dict[str, Any]
+def _whole_table(counts: Floats, keys: list[_Key], law: Additive, keywords: dict[str, Any]) -> Observation:
+    """Without the entries of a null key that the labels leave empty."""
+    places, empty = np.ix_(*(key.codes for key in keys)), np.ones(counts.shape, dtype=bool)
+    empty[places] = False
+    spread = law.sd_per_size * law.noise * math.sqrt(empty.sum())
+    if (lost := counts[empty].sum()) > _EMPTY_WITHIN * spread:
+        raise InputError(
+            f"it has about {lost:,.0f} records with none of the values in labels. Add {OTHER!r} to them."
+        )
+    query = Histogram([key.column for key in keys]) if keys else Count()
+    return Observation(query, law, result=counts[places], **keywords)
+
+
+def _found_keys(
+    counts: Floats, key: _Key, law: Additive, table: Any, keywords: dict[str, Any]
 ) -> Observation:
-    if not keys:
-        return Observation(Count(), law, result=counts, **keywords)
-    if not np.isnan(counts).any():
-        kept = np.zeros(counts.shape, dtype=bool)
-        kept[places := np.ix_(*(key.codes for key in keys))] = True
-        if (lost := counts[~kept].sum()) > _EMPTY_WITHIN * law.sd_per_size * law.noise * np.sqrt(
-            (~kept).sum()
-        ):
-            raise InputError(
-                f"it has about {lost:,.0f} records with none of the values in labels. Add {OTHER!r} to them."
-            )
-        return Observation(Histogram([key.column for key in keys]), law, result=counts[places], **keywords)
-    name, by_value = keys[0].column.name, keys[0].by_value
-    assert by_value is not None
-    result = counts[by_value.to_numpy()]
+    """The one-way table by which a column's keys were found in the data."""
+    assert key.by_value is not None
+    result = counts[key.by_value.to_numpy()]
     measured = ~np.isnan(result)
     # A column whose keys are public is listed with a threshold too, but is not held to it.
-    if np.nanmin(counts) > (threshold := table.thresholds.get(name, math.inf)):
-        law, measured = law.keep_above(threshold), np.array([value != OTHER for value in by_value.index])
-    return Observation(Histogram(name), law, result=result, measured=measured, **keywords)
+    if np.nanmin(counts) > (threshold := table.thresholds.get(key.column.name, math.inf)):
+        law, measured = law.keep_above(threshold), np.array([value != OTHER for value in key.by_value.index])
+    return Observation(Histogram(key.column.name), law, result=result, measured=measured, **keywords)
