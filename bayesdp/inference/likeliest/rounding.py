@@ -19,6 +19,7 @@ from bayesdp.inference.likeliest.programs import (
 from bayesdp.inference.likeliest.spreading import thresholds
 
 _CLOSE = 1e-3
+_OPEN_COUNTS = 300
 # The shares of the counts that a search may round otherwise than the linear program did.
 _FREED = (0.05, 0.25, 1.0)
 
@@ -83,10 +84,16 @@ def search_near(
     """The likeliest rounding of `even` that is found, and whether that search covered every table."""
     chords = likelihood.chords(region, region.matrix @ even)
     program = Program.of(region, chords, even)
-    for room in (0, 2, np.inf):
+    # The work before the first branch has no limit of its own, so the first try leaves few counts open.
+    plain, fewer = (
+        np.argsort(-np.abs(even - np.round(even)), kind="stable")[int(effort * _OPEN_COUNTS) :],
+        even.copy(),
+    )
+    fewer[plain] = np.round(even[plain])
+    for centre, room in ((fewer, 0), (even, 0), (even, 2), (even, np.inf)):
         least, most = program.least.copy(), program.most.copy()
-        least[: len(even)] = np.maximum(np.floor(even) - room, 0) - program.origin
-        most[: len(even)] = np.ceil(even) + room - program.origin
+        least[: len(even)] = np.maximum(np.floor(centre) - room, 0) - program.origin
+        most[: len(even)] = np.ceil(centre) + room - program.origin
         found = program._replace(least=least, most=most).whole(effort, mip_rel_gap=0)
         if found.x is not None:
             return np.round(program.table(found.x)), False

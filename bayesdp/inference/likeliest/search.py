@@ -75,7 +75,7 @@ def _likeliest(parts: Mapping[str, Rows], weights: Floats, effort: float) -> tup
     if len(even) <= _FEW_COUNTS[bool(rows.whole.all())]:
         table, complete = search_all(region, likelihood, even, effort)
     else:
-        corner = None if rows.whole.all() else rounded_mostly(chosen.ties, even)
+        corner = rounded_mostly(chosen.ties, even)
         table, complete = search_near(region, likelihood, even if corner is None else corner, effort)
     if table is None and complete:
         return None
