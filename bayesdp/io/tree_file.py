@@ -8,7 +8,7 @@ from os import PathLike
 from bayesdp.errors import FitWarning, naming
 from bayesdp.inference.fitting import fit
 from bayesdp.io import netcdf
-from bayesdp.io.release_file import as_path
+from bayesdp.io.files import as_path
 from bayesdp.posterior import Posterior
 
 

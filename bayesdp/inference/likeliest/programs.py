@@ -6,7 +6,9 @@ by concavity is the true maximum.
 """
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,10 +117,11 @@ class Program(NamedTuple):
 
     def relaxed(self) -> Any:
         bounds = np.stack([self.least, self.most], axis=1)
-        return linprog(-self.gains, A_eq=self.matrix, b_eq=self.target, bounds=bounds)
+        return interruptible(linprog, -self.gains, A_eq=self.matrix, b_eq=self.target, bounds=bounds)
 
     def whole(self, effort: float, *constraints: LinearConstraint, **options: float) -> Any:
-        return milp(
+        return interruptible(
+            milp,
             -self.gains,
             integrality=np.arange(len(self.gains)) < len(self.origin),
             bounds=Bounds(self.least, self.most),
@@ -131,6 +134,20 @@ class Optimum(NamedTuple):
     table: Floats
     # All the tables that are as good.
     ties: Region
+
+
+def interruptible(solver: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """HiGHS does not look for Ctrl-C, so it runs on a thread that can be left behind."""
+    outcome: Future[Any] = Future()
+
+    def solve() -> None:
+        try:
+            outcome.set_result(solver(*arguments, **options))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=solve, daemon=True).start()
+    return outcome.result()
 
 
 def work_limit(matrix: sparse.sparray, effort: float) -> dict[str, float]:

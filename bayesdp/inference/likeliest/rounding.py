@@ -12,6 +12,7 @@ from bayesdp.inference.likeliest.programs import (
     Objective,
     Program,
     Region,
+    interruptible,
     maximise,
     offsets,
     work_limit,
@@ -19,7 +20,7 @@ from bayesdp.inference.likeliest.programs import (
 from bayesdp.inference.likeliest.spreading import thresholds
 
 _CLOSE = 1e-3
-_OPEN_COUNTS = 300
+_FEW_FRACTIONS, _OPEN_COUNTS = 100, 300
 # The shares of the counts that a search may round otherwise than the linear program did.
 _FREED = (0.05, 0.25, 1.0)
 
@@ -46,7 +47,8 @@ def round_within(region: Region, even: Floats, effort: float) -> Floats | None:
     below, above = np.floor(corner + 1e-6), np.ceil(corner - 1e-6)
     if (below == above).all():
         return np.asarray(below)
-    for share in _FREED:
+    # With many fractions, a narrow search is slow and seldom ends well.
+    for share in _FREED if (below < above).sum() <= effort * _FEW_FRACTIONS else _FREED[-1:]:
         freed = np.random.default_rng(0).random(len(even)) < share
         least = np.where(freed, np.minimum(below, np.floor(even + _CLOSE)), below)
         most = np.where(freed, np.maximum(above, np.ceil(even - _CLOSE)), above)
@@ -59,7 +61,8 @@ def round_within(region: Region, even: Floats, effort: float) -> Floats | None:
 def _between(region: Region, least: Floats, most: Floats, costs: Floats, effort: float = 0) -> Floats | None:
     """The cheapest table of the region within these bounds. With `effort` to search, it is a whole one."""
     reached = region.matrix @ least
-    found = milp(
+    found = interruptible(
+        milp,
         costs,
         integrality=effort > 0,
         bounds=Bounds(0, np.minimum(region.most, most) - least),
