@@ -118,7 +118,10 @@ class Forest:
 
 
 def solve(tree: Forest, executor: Executor | None) -> Ints:
-    """Every node's count in the chosen optimum. It is the same wherever the parts are solved."""
+    """Every node's count in the chosen optimum. It is the same wherever the parts are solved.
+
+    The tree's guesses are used up.
+    """
 
     def each(step: Callable[..., Any], *arguments: Any) -> list[Any]:
         if executor is None:
@@ -126,8 +129,10 @@ def solve(tree: Forest, executor: Executor | None) -> Ints:
         return list(executor.map(step, parts, *arguments))
 
     if executor is None and len(tree.size) <= PART_NODES:
-        price = np.zeros(1, np.int64)
-        return tree.counts(price, _total(*tree.leeway(price), tree.key))
+        limits = tree.dual(np.zeros(1, np.int64))[1]
+        del vars(tree)["_upward"]  # fresh memory is a third of the time
+        pool(tree.size, limits, tree.guesses)
+        return tree.shared(_total(limits, tree.guesses, tree.key), limits, tree.guesses)
     is_small = tree.size <= PART_NODES
     small = np.flatnonzero(is_small)
     upper = np.flatnonzero(~is_small[tree.parent] | (tree.parent < 0))

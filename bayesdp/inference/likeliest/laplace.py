@@ -53,20 +53,18 @@ def nested_table(release: Release, executor: Executor | None) -> tuple[Ints, flo
         isinstance(m.mechanism, Exact) for m in measurements
     ):
         return None
-    if (found := nodes_of(release)) is None:
+    if (tree := nodes_of(release)) is None:
         return None
-    parent, holder, nodes, overlap = found
-    # The cells that only a node holds are one leaf: the node, or else one more child of it.
-    is_held, is_parent = np.zeros((2, len(parent)), dtype=bool)
-    is_held[holder], is_parent[parent[1:]] = True, True
-    leaves, weights = np.flatnonzero(is_held), grid.multiplicity()[grid.possible]
-    members, parted = np.empty_like(parent), np.flatnonzero(is_parent[leaves])
-    members[leaves] = np.arange(len(leaves))
-    members, parent = members[holder], np.append(parent, leaves[parted])
-    leaves[parted] = len(is_held) + np.arange(len(parted))
+    members, weights = tree.members, grid.multiplicity()[grid.possible]
     try:
         counts, log_likelihood = leaf_counts(
-            release, parent, nodes, leaves, np.bincount(members, weights), overlap, executor
+            release,
+            tree.parent,
+            tree.measured,
+            tree.leaves,
+            np.bincount(members, weights),
+            tree.overlap,
+            executor,
         )
     except InputError:
         Evidence(release, Tree(release))  # names the exact results that conflict
@@ -96,9 +94,11 @@ def leaf_counts(
     nodes = [np.append(place, -1)[each] if each.min(initial=0) < 0 else place[each] for each in nodes]
     noisy, known = _results(release, nodes)
     leaves, key = place[leaves], zlib.crc32(noisy.results.data)
-    guesses, costs = _guesses(noisy, len(parent), leaves, weights), _costs(noisy, known, len(parent), overlap)
-    del noisy, place
+    del place
+    costs, guesses = _costs(noisy, known, len(parent), overlap), _guesses(noisy, len(parent), leaves, weights)
+    del noisy
     counts = solve(Forest(in_order[0], in_order[1], costs, guesses, np.arange(len(parent)), key), executor)
+    del in_order, costs, guesses
     counts, log_likelihood = np.append(counts, 0), 0.0
     for m, each in zip(release.measurements, nodes, strict=True):
         if isinstance(m.mechanism, Laplace | DiscreteLaplace):

@@ -17,11 +17,23 @@ _MOST_LEVELS = 64
 class Nodes(NamedTuple):
     # Parents come before their children.
     parent: Ints
-    # Each possible cell's smallest node; and for each measurement, each entry's node, or -1.
-    holder: Ints
+    leaves: Ints
+    # Each possible cell's place in `leaves`; and for each measurement, each entry's node, or -1.
+    members: Ints
     measured: list[Ints]
     # No cell is in more results than this.
     overlap: int
+
+    @staticmethod
+    def of(parent: Ints, holder: Ints, measured: list[Ints], overlap: int) -> "Nodes":
+        """The cells that only one node holds are a leaf: that node, or else one more child of it."""
+        is_held, is_parent = np.zeros((2, len(parent)), dtype=bool)
+        is_held[holder], is_parent[parent[1:]] = True, True
+        leaves, places = np.flatnonzero(is_held), np.empty_like(parent)
+        places[leaves], parted = np.arange(len(leaves)), np.flatnonzero(is_parent[leaves])
+        if len(parted):
+            parent, leaves[parted] = np.append(parent, leaves[parted]), len(parent) + np.arange(len(parted))
+        return Nodes(parent, leaves, places[holder], measured, overlap)
 
 
 def nodes_of(release: Release) -> Nodes | None:
@@ -35,7 +47,7 @@ def nodes_of(release: Release) -> Nodes | None:
     measurements = release.measurements
     measured = np.split(groups, np.cumsum([len(m.result) for m in measurements])[:-1])
     overlap = np.diff(reduce(np.add, (m.matrix.indptr for m in measurements), np.int64(0))).max()
-    return Nodes(parent, holder, measured, int(overlap))
+    return Nodes.of(parent, holder, measured, int(overlap))
 
 
 def _by_level(release: Release) -> Nodes | None:
@@ -54,4 +66,4 @@ def _by_level(release: Release) -> Nodes | None:
         if not refine(matrix.indptr, matrix.indices, first, holder, parent) or parent[first:stop].min() < 0:
             return None
         measured[index], first = np.arange(first, stop), stop
-    return Nodes(parent, holder, [measured[index] for index in range(len(lengths))], len(lengths))
+    return Nodes.of(parent, holder, [measured[index] for index in range(len(lengths))], len(lengths))

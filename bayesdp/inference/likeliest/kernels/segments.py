@@ -83,6 +83,11 @@ def _merge_two(stack: Ints, first: int, middle: int, merged: Ints) -> int:
             return int(np.int64(count))
 
 
+@routine
+def _put(stack: Ints, place: int, slope: int, length: int) -> None:
+    stack[np.uint64(place), 0], stack[np.uint64(place), 1] = slope, length
+
+
 @kernel
 def go_up(
     size: Ints,
@@ -111,16 +116,17 @@ def go_up(
             else:
                 count = _merge(stack, first, top, merged)
             top = first
-        reached, own, kink = 0, base[node], starts[node]
+        # Unsigned places spare each look-up a test for a negative one.
+        reached, own, kink, stop = 0, base[node], np.uint64(starts[node]), np.uint64(starts[node + 1])
         for segment in range(count):
             slope, end = merged[segment, 0], min(reached + merged[segment, 1], ENDLESS)
-            while kink < starts[node + 1] and at[kink] < end:
+            while kink < stop and at[kink] < end:
                 if at[kink] > reached:
-                    stack[top, 0], stack[top, 1] = slope + own, at[kink] - reached
+                    _put(stack, top, slope + own, at[kink] - reached)
                     top, reached = top + 1, at[kink]
                 below[kink] = slope
-                own, kink = own + rise[kink], kink + 1
-            stack[top, 0], stack[top, 1] = slope + own, ENDLESS if end == ENDLESS else end - reached
+                own, kink = own + rise[kink], kink + np.uint64(1)
+            _put(stack, top, slope + own, ENDLESS if end == ENDLESS else end - reached)
             top, reached = top + 1, end
         tops[node] = top
 

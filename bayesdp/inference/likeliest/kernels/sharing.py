@@ -67,19 +67,21 @@ def share(
             continue
         left, count, child, stop = counts[node], 0, node + 1, node + size[node]
         while child < stop:
-            values[child] = limits[0, child]
-            if limits[0, child] < limits[1, child]:
-                free[count], count = child, count + 1
-            else:
-                left -= limits[0, child]
+            counts[child], is_free = limits[0, child], limits[0, child] < limits[1, child]
+            free[count], count, left = child, count + is_free, left - counts[child] * (not is_free)
             child += size[child]
+        if count < 2:
+            if count:
+                counts[free[0]] = min(max(left, limits[0, free[0]]), limits[1, free[0]])
+            continue
         _level(free, count, np.float64(left), limits, guesses, values)
-        left, count, child = counts[node], 0, node + 1
+        count, child = 0, node + 1
         while child < stop:
-            counts[child] = math.floor(values[child])
-            left -= counts[child]
-            if values[child] > counts[child]:
-                free[count], count = child, count + 1
+            if limits[0, child] < limits[1, child]:
+                counts[child] = math.floor(values[child])
+                left -= counts[child]
+                if values[child] > counts[child]:
+                    free[count], count = child, count + 1
             child += size[child]
         # Systematic sampling: each rounds up with the chance of its fraction, and the total is kept.
         running = uniform(key, names[node])
