@@ -234,7 +234,7 @@ def main():
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--histograms", type=Path, help="a folder with DPBench's *_2d.npy")
-    for name, default in {"seeds": 4, "queries": 50, "draws": 200, "rows": 10**7}.items():
+    for name, default in {"seeds": 3, "queries": 60, "draws": 200, "rows": 10**7}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     parts[options.part](options)

@@ -280,6 +280,17 @@ def test_rounding_that_opened_boxes_show_is_expected_in_the_leaves(rounded):
     assert lower / both > 0.8 if rounded else 0.35 < lower / both < 0.65
 
 
+def test_a_posterior_is_saved_and_loaded(boxes, tmp_path, monkeypatch):
+    posterior, query = bd.fit(boxes, draws=50), bd.Count((col("x") < 0.3) & (col("y") > 0.1))
+    posterior.save(path := tmp_path / "tree.nc")
+    loaded = bd.load(path)
+    assert (loaded.ask(query).draws == posterior.ask(query).draws).all()
+    assert loaded.synthetic(3).equals(posterior.synthetic(3))
+    monkeypatch.setattr("bayesdp.inference.prefixes.engine._MOST_FITS", 2)
+    with pytest.warns(bd.FitWarning, match="fitted afresh"):
+        bd.load(path)
+
+
 def test_intervals_of_rectangles_cover():
     covered, rng = [], np.random.default_rng(0)
     for seed in range(5):
