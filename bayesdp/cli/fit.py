@@ -202,14 +202,6 @@ def release_in(loaded: object, path: Path) -> Release:
 
 
 @contextmanager
-def file_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise click.FileError(str(path), error.strerror) from None
-
-
-@contextmanager
 def _as_options(is_table: bool) -> Iterator[None]:
     try:
         yield

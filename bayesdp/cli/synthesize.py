@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bayesdp.cli.fit import file_errors, release_in, write_file
+from bayesdp.cli.fit import release_in, write_file
 from bayesdp.cli.formats import csv_text
 from bayesdp.cli.targets import file_to_write
 from bayesdp.cli.terminal import plain_messages
@@ -44,8 +44,7 @@ def synthesize_command(
     if output and output.resolve() == path.resolve():
         raise click.UsageError("FILE and --output name one file. Give each its own.")
     with plain_messages():
-        with file_errors(path):
-            source = load(path)
+        source = load(path)
         release = release_in(source, path)
         if draw is not None and not isinstance(source, Posterior):
             source, seed = fit(release, draws=max(_DRAWS, draw + 1), seed=seed), None
