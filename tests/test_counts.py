@@ -231,6 +231,28 @@ def test_conditioned_tables_meet_exact_margins_in_every_draw():
     assert all((m.result == (m.matrix @ tables.T).T).all() for m in release.measurements)
 
 
+def test_conditioned_tables_spread_over_what_rounding_allows():
+    rng, rates, rounding = np.random.default_rng(0), np.full((1000, 48), 400.0), bd.Exact().times(0.2).round()
+    observations = [
+        bd.Observation(bd.Histogram(name), rounding, result=np.full(size, 48 // size * 80))
+        for name, size in (("a", 8), ("b", 6))
+    ]
+    release = bd.Release(bd.Domain(a=range(8), b=range(6)), observations)
+    tables = counts.Conditioner(release, rates[0], rng).draw(rates, rng).reshape(-1, 8, 6)
+    offsets, times = np.unique(tables.sum(axis=2) - 2400, return_counts=True)
+    assert offsets.tolist() == [-2, -1, 0, 1, 2]
+    # The offsets of the other 13 sums, each with 5 values, must make up for this one's.
+    ways = (np.polynomial.Polynomial(np.ones(5)) ** 13).coef[24:29]
+    assert np.abs(times - 8000 * ways / ways.sum()).max() < 4 * np.sqrt(8000 * 0.2 * 0.8)
+
+
+@pytest.mark.parametrize(("n", "rate"), [(10**13, 10.0), (10**12, 1e13)])
+def test_rates_far_from_the_total_need_no_room_for_each_record(n, rate):
+    rng, release = np.random.default_rng(0), bd.Release(SQUARE, n=n)
+    rates = np.full((3, 4), rate)
+    assert (counts.Conditioner(release, rates, rng).draw(rates, rng).sum(axis=1) == n).all()
+
+
 @pytest.mark.parametrize("rate", [0.3, 11.9, 12.1, 1e9])
 def test_unmeasured_rates_give_poisson_counts(rate):
     from scipy import stats

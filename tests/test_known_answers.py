@@ -119,3 +119,12 @@ def test_no_information_under_the_default_prior_is_even_and_wide(measured):
 def test_the_comparison_notices_a_threshold_that_is_off_by_one():
     with pytest.raises(AssertionError):
         check(one_count(bd.DiscreteLaplace(1).keep_at_least(14), np.nan), 7.0614)
+
+
+@pytest.mark.parametrize("count", [30, 8000])
+def test_weighted_sums_of_small_counts_do_not_overflow(count):
+    noise, values = bd.DiscreteLaplace(0.01), range(10**6, 10**6 + 4)
+    release = bd.Release(bd.Domain(x=values), [bd.Observation(bd.Histogram("x"), noise, result=[count] * 4)])
+    posterior = bd.fit(release, draws=50, seed=1)
+    assert (posterior.ask(bd.Sum("x")).draws == count * sum(values)).all()
+    assert (posterior.ask(bd.Count() * 1000).draws == 4000 * count).all()

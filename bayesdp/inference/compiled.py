@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numba
 
 from bayesdp.inference.compiler import KernelCompiler, RoutineCompiler, ignore_constants, keep_on_disk
+from bayesdp.inference.workers import on_threads
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -77,8 +77,4 @@ def in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     items = list(items)
     if len(items) < 2 or thread_count() == 1:
         return [task(item) for item in items]
-    pool = ThreadPoolExecutor(thread_count())
-    try:
-        return list(pool.map(task, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return on_threads(task, items, thread_count())

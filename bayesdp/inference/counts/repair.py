@@ -15,6 +15,7 @@ from bayesdp.inference.counts.walker import Walker
 
 _HOTTEST, _COOLING, _ATTEMPTS = 0.6, 1.3, 9
 _MOST_ROWS, _PATIENCE = 4000, 10
+_QUICK_SWEEPS = (0, 1, 1, 1, 2, 2, 4, 4)
 
 
 class Repairer:
@@ -49,10 +50,15 @@ class Repairer:
         Rows with all but no noise are brought to `aims`, the sums of some table that fits well; or else to
         their results, if that fits better.
         """
-        wanted = np.round((self.model.low if aims is None else aims)[self._rows] - walker.sums[self._rows])
-        if not wanted.any() and walker.run(self.loose, 0) > -math.inf:
-            return True
-        wanted += walker.sums[self._rows]
+        # A few broken limits need only the moves that touch them.
+        for sweeps in _QUICK_SWEEPS:
+            log = walker.run(self.loose, sweeps, self._heats[-1], mending=True)
+            gaps = np.round((self.model.low if aims is None else aims)[self._rows] - walker.sums[self._rows])
+            if gaps.any():
+                break
+            if log > -math.inf:
+                return True
+        wanted = gaps + walker.sums[self._rows]
         for attempt in range(attempts):
             for heat in (*self._heats[-1 - attempt // 2 :], *[self._heats[-1]] * 2):
                 log = walker.run(self.loose, max(2**attempt // 4, 1), heat)

@@ -38,13 +38,23 @@ class Starts:
             gaps = aims - self._kriging.matrix @ counts
             if (gaps**2 / self._tolerances).sum() <= _NEAR * gaps.size:
                 break
-        tables, totals = counts.T.copy(), counts.sum(axis=0).astype(np.int64)
-        lacking = (np.clip(totals, *self._model.total_range) - totals).astype(np.int64)
-        for draw in np.flatnonzero(lacking):
-            if (change := lacking[draw]) > 0:
-                running = np.cumsum(rates[draw] + 1e-300)
-                records = rng.random(change) * running[-1]
-            else:
-                running, records = np.cumsum(tables[draw]), rng.choice(totals[draw], -change, replace=False)
-            np.add.at(tables[draw], np.searchsorted(running, records, side="right"), float(np.sign(change)))
+        tables, totals = counts.T.copy(), counts.sum(axis=0)
+        allowed = np.clip(totals, *self._model.total_range)
+        for draw in np.flatnonzero(allowed != totals):
+            _resize(tables[draw], int(allowed[draw]), rates[draw] + 1e-300, rng)
         return tables
+
+
+def _resize(table: Floats, total: int, rates: Floats, rng: np.random.Generator) -> None:
+    """Add records by their rates, or remove some at random: cell by cell while they outnumber the cells."""
+    while abs(change := total - int(table.sum())) > len(table):
+        if change > 0:
+            table += rng.multinomial(change, rates / rates.sum())
+        else:
+            table -= rng.binomial(table.astype(np.int64), change / (change - total))
+    if change > 0:
+        running = np.cumsum(rates)
+        records = rng.random(change) * running[-1]
+    else:
+        running, records = np.cumsum(table), rng.choice(total - change, -change, replace=False)
+    np.add.at(table, np.searchsorted(running, records, side="right"), float(np.sign(change)))

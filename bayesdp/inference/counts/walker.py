@@ -68,11 +68,12 @@ class Walker:
         *,
         excursions: tuple[Pool, float] | None = None,
         out: Floats | None = None,
+        mending: bool = False,
     ) -> float:
         """Sweep, and return the first table's log-likelihood. `excursions` are their moves and heat."""
         loose, loose_heat = excursions or (pool, 0.0)
         wander = (pool.length // 8 + 48) * (excursions is not None)
-        schedule = Schedule(sweeps, pool.length, float(heat), wander, float(loose_heat))
+        schedule = Schedule(sweeps, pool.length, float(heat), wander, float(loose_heat), mending)
         out = np.empty((0, self.model.size)) if out is None else out
         sweep(
             self.model.factors,

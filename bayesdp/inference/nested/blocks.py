@@ -8,7 +8,7 @@ import numpy as np
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.nested.kernels.downward import States, draw_root, pass_down
 from bayesdp.inference.nested.kernels.messages import FIRST_STATE, MAX_KNOTS, MAX_PREPARED
-from bayesdp.inference.nested.kernels.pieces import MAX_PIECES, PIECE_ROWS, START
+from bayesdp.inference.nested.kernels.pieces import MAX_PIECES, PIECE_ROWS, SIDE_ROWS, START
 from bayesdp.inference.nested.kernels.upward import pass_up
 from bayesdp.inference.nested.plan import Plan
 
@@ -45,7 +45,7 @@ class _Workspace(threading.local):
         if states != self.states:
             self.states = states
             self.sides, self.sizes = (
-                np.empty((states, 2, 3, MAX_PREPARED + 1)),
+                np.empty((states, 2, SIDE_ROWS, MAX_PREPARED + 1)),
                 np.zeros((states, 3), np.int64),
             )
             self.pieces, self.per_state = np.empty((PIECE_ROWS, MAX_PIECES)), np.empty((3, states))
@@ -112,7 +112,7 @@ def send_down(
     pass_down(
         block.members, block.local, plan.links, plan.shapes, plan.transitions, plan.tolerance, focus,
         messages.pool, messages.spans, np.uint64(key), all_counts, all_given, errors,
-        space.sides, space.sizes, space.pieces, space.per_state, slots, work, chosen,
+        space.sides, space.sizes, space.pieces, slots, work, chosen,
     )  # fmt: skip
     return all_counts, all_given
 

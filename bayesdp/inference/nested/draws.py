@@ -151,14 +151,14 @@ class Walk:
         value = visit.records if visit.unrevealed is None else visit.records + visit.unrevealed
         amount = value if visit.expected is None else visit.expected
         if self.refilled:
-            amount = np.maximum(amount + visit.refill, 0).astype(amount.dtype)
+            amount = np.maximum(amount + visit.refill, 0).astype(np.promote_types(amount.dtype, np.int64))
         return amount[-1:] if self.last_only else amount
 
     def _root(self) -> _Visit:
         fit = self.fit
         states = fit.splits.shapes.shape[1] if fit.rates is None else fit.rates.states
         given = (self._streams(Use.ROOT_STATE).random(self.size) * states).astype(np.int8)
-        count = fit.source.draw(0, None, given, keep=self.size == fit.size)[0][0]
+        count = fit.source.draw(0, None, given, keep=self.size == fit.size)[0][0].astype(np.int64)
         total = (
             count if fit.evidence.unrevealed_of is None else np.full(self.size, fit.evidence.unrevealed_of)
         )
@@ -198,7 +198,7 @@ class Walk:
             elif informed or len(finished) + len(stack) > min(_VALUES_PER_TASK // self.size, 64) + 1:
                 # A copy, or a waiting node would keep its whole block's draws alive.
                 pending.append(
-                    visit._replace(records=visit.records.copy(), given=visit.given.copy(), member=0)
+                    visit._replace(records=visit.records.astype(np.int64), given=visit.given.copy(), member=0)
                 )
             else:
                 stack += self._uninformed_children(visit)
@@ -213,7 +213,9 @@ class Walk:
             expected = [
                 None
                 if fit.tree.informed[node]
-                else fit.rates.draw(node, counts[member], state, self._streams(Use.RATE, node))
+                else fit.rates.draw(
+                    node, counts[member].astype(np.int64), state, self._streams(Use.RATE, node)
+                )
                 for node, member in zip(nodes, members, strict=True)
             ]
         elif visit.expected is not None or visit.unrevealed is not None:
@@ -260,10 +262,9 @@ def _additions(matrix: sparse.csc_array, cells: Ints, values: list[Array]) -> li
         matrix.data[places],
         np.repeat(np.arange(len(cells)), lengths),
     )
-    if len(places) <= 3 * len(cells):  # a table of counts needs no copy of its draws
-        terms = zip(rows.tolist(), weights.tolist(), owners.tolist(), strict=True)
-        return [
-            (row, values[owner] if weight == 1 else weight * values[owner]) for row, weight, owner in terms
-        ]
-    rows, local = np.unique(rows, return_inverse=True)
-    return [(rows, sparse.csr_array((weights, (local, owners))) @ np.array(values))]
+    distinct, local = np.unique(rows, return_inverse=True)
+    # A table of counts needs no copy of its draws.
+    if len(places) <= 3 * len(distinct) and (weights == 1).all():
+        return [(row, values[owner]) for row, owner in zip(rows.tolist(), owners.tolist(), strict=True)]
+    wide = weights.astype(np.promote_types(weights.dtype, np.int64))
+    return [(distinct, sparse.csr_array((wide, (local, owners))) @ np.array(values))]

@@ -138,7 +138,7 @@ def _learn(
     allowance = "; the total is widened for the prior's own error" * (doubt is not None)
     centred = centres(tree, raw, draws, rng) if shares is None else [shares]
     versions = [default_splits(tree, grid, each) for each in centred]
-    plan = Plan.of(tree, evidence, versions[0])
+    plan = Plan.of(tree, evidence, versions[0], len(versions))
     if suits_rates(tree) and not surveyed:
         plan, mixture = learn_rates(plan, tree, rng)
         text = "learned from the release; the labels are exchangeable, with rates from one mixture"

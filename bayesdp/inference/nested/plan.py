@@ -41,7 +41,8 @@ class Plan:
     normalised: bool = True
 
     @staticmethod
-    def of(tree: Tree, evidence: Evidence, splits: Splits) -> "Plan":
+    def of(tree: Tree, evidence: Evidence, splits: Splits, fits: int = 1) -> "Plan":
+        """`fits` is how many such plans will be solved."""
         nodes = np.flatnonzero(tree.informed[tree.parent] | (tree.parent < 0))
         row_of = np.full(len(tree.size), -1)
         row_of[nodes] = np.arange(len(nodes))
@@ -50,7 +51,7 @@ class Plan:
         links[inner, LEFT], links[inner, RIGHT] = row_of[nodes[inner] + 1], row_of[tree.right[nodes[inner]]]
         links[inner, TRANSITION] = splits.kinds[nodes[inner]]
         limits = np.stack([evidence.low[nodes], evidence.high[nodes], *np.zeros((2, len(nodes)))], axis=1)
-        tolerance = _tolerance(tree, splits.shapes.shape[1])
+        tolerance = _tolerance(tree, splits.shapes.shape[1] * fits)
 
         sharpest = np.full(len(nodes), np.inf)
         tables, users, used, table_count = [], [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], 0

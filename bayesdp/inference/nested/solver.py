@@ -194,10 +194,15 @@ class Solver:
         return np.asarray(counts.reshape(self.plan.transitions.shape) / states.shape[1])
 
     def draw(self, first: int, counts: Ints | None, given: States, *, keep: bool) -> tuple[Ints, States]:
-        """Draws for a block's members, from those of its first. Fewer draws are the first of more."""
+        """Draws for a block's members, from those of its first. Fewer draws are the first of more.
+
+        The counts have the narrowest type that holds them, so widen them for any arithmetic.
+        """
         drawn = self._draws.get(first)
         if drawn is None:
-            drawn = self._send_down(first, self._key, counts, given, np.empty(0))
+            wide, states = self._send_down(first, self._key, counts, given, np.empty(0))
+            # Fresh memory costs as much as the drawing. No member's count is above the first one's.
+            drawn = wide.astype(np.min_scalar_type(-1 - int(wide[0].max()))), states
             if keep:
                 self._draws.put(first, drawn, drawn[0].nbytes + drawn[1].nbytes)
         return drawn[0][:, : len(given)], drawn[1][:, : len(given)]

@@ -27,6 +27,10 @@ from bayesdp.inference.counts.kernels.state import (
     uniform,
 )
 
+# A WANDERING walk takes its moves at random, and lets a count fall to -1 for what a row pays to be off by 1.
+# A MENDING one skips the moves that touch no broken limit.
+IN_TURN, WANDERING, MENDING = range(3)
+
 _DRAWN = 0.25
 # Some slices start far wider, in case the table has left the one that their widths were chosen for.
 _WIDENED, _WIDER = 0.125, 32
@@ -46,12 +50,10 @@ def walk(
     state: State,
     heat: float,
     length: int,
-    wandering: bool,
+    manner: int,
 ) -> None:
-    """Take `length` moves, each of which alone is reversible.
-
-    A `wandering` walk takes them at random, and lets a count fall to -1 for what a row pays to be off by 1.
-    """
+    """Take `length` moves, each of which alone is reversible, unless the walk is MENDING."""
+    wandering = manner == WANDERING
     counts, sums, counters, numbers = state.counts, state.sums, state.counters, factors.numbers
     one, size, debt = np.uint64(1), np.uint64(len(moves.widths)), 0.5 / heat**2
     for _ in range(length if size else 0):
@@ -64,6 +66,14 @@ def walk(
         middle = np.uint64(moves.starts[move + one, 2])
         normal = range(np.uint64(moves.starts[move, 1]), middle)
         general = range(middle, np.uint64(moves.starts[move + one, 1]))
+        if manner == MENDING:
+            broken = False
+            for i in general:
+                row = moves.rows[i]
+                outside = (sums[row] < numbers[row, LOW]) | (sums[row] > numbers[row, HIGH])
+                broken |= outside & (numbers[row, SPREAD] == 0)
+            if not broken:
+                continue
         below = above = math.inf
         for i in cells:
             room = (counts[moves.cells[i]] + wandering) / abs(moves.steps[i])

@@ -16,7 +16,7 @@ from bayesdp.inference.counts.kernels.state import (
     State,
     uniform,
 )
-from bayesdp.inference.counts.kernels.steps import tip, walk
+from bayesdp.inference.counts.kernels.steps import IN_TURN, MENDING, WANDERING, tip, walk
 from bayesdp.inference.kernels.vectors import copy
 
 
@@ -28,6 +28,7 @@ class Schedule(NamedTuple):
     heat: float = 0.0
     wander: int = 0
     wander_heat: float = 0.0
+    mending: bool = False
 
 
 class Batch(NamedTuple):
@@ -64,7 +65,15 @@ def sweep(
         state = State(counts, sums, counters, batch.saved, batch.scratch)
         own = Weights(weights.kinds, batch.tilts[index], weights.shapes, weights.small)
         for done in range(1, schedule.sweeps + 1):
-            walk(factors, own, moves, state, schedule.heat, schedule.length, False)
+            walk(
+                factors,
+                own,
+                moves,
+                state,
+                schedule.heat,
+                schedule.length,
+                MENDING if schedule.mending else IN_TURN,
+            )
             tip(factors, own, levers, state, schedule.heat)
             if schedule.wander:
                 length = 1 + int(-schedule.wander * math.log(uniform(counters)))
@@ -72,7 +81,7 @@ def sweep(
                 level = math.log(uniform(counters)) + _cooling(factors, state, heat)
                 copy(counts, state.saved[: len(counts)])
                 copy(sums, state.saved[len(counts) :])
-                walk(factors, own, loose, state, heat, length, True)
+                walk(factors, own, loose, state, heat, length, WANDERING)
                 counters[BEGUN] += np.uint64(1)
                 if _cooling(factors, state, heat) >= level:
                     counters[KEPT] += np.uint64(1)

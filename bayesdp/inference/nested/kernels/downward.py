@@ -70,11 +70,11 @@ def _draw_states(
     work: Ints,
     groups: int,
     uniforms: Floats,
-    chances: Floats,
+    scratch: Floats,
     drawn: States,
 ) -> None:
     """Draw a node's own state, for draws grouped by its count."""
-    states, first = len(transition), 0
+    states, first, chances, running = len(transition), 0, scratch[0], scratch[1]
     own = FIRST_STATE + 2 * states
     for group in range(groups):
         count, best = float(work[_KEYS, work[_ORDER, first]]), -math.inf
@@ -85,14 +85,17 @@ def _draw_states(
             best = max(best, chances[state])
         for state in range(states):
             chances[state] = math.exp(chances[state] - best)
-        for draw in work[_ORDER, first : work[_ENDS, group]]:
-            inherited, total, chosen = transition[given[draw]], 0.0, 0
+        for parent in range(states):
+            total = 0.0
             for state in range(states):
-                total += inherited[state] * chances[state]
-            left = uniforms[draw] * total
+                total += transition[parent, state] * chances[state]
+                running[np.uint64(parent * states + state)] = total
+        for place in range(first, work[_ENDS, group]):
+            draw = np.uint64(work[_ORDER, np.uint64(place)])
+            start, chosen = given[draw] * states, 0
+            target = uniforms[draw] * running[np.uint64(start + states - 1)]
             for state in range(states - 1):
-                left -= inherited[state] * chances[state]
-                chosen += left >= 0
+                chosen += running[np.uint64(start + state)] <= target
             drawn[draw] = chosen
         first = work[_ENDS, group]
 
@@ -146,7 +149,6 @@ def pass_down(
     sides: Floats,
     sizes: Ints,
     pieces: Floats,
-    per_state: Floats,
     slots: Ints,
     work: Ints,
     chosen: Floats,
@@ -174,9 +176,7 @@ def pass_down(
                 keys[draw] = totals[draw]
             _uniforms(stream, _STATE, uniforms)
             transition = transitions[link[TRANSITION]]
-            _draw_states(
-                message, transition, given[member], work, _group(work, slots), uniforms, per_state[0], own
-            )
+            _draw_states(message, transition, given[member], work, _group(work, slots), uniforms, pieces, own)
         inherited, sibling = own if moves else given[member], given[right]
         for draw in range(draws):
             own[draw] = sibling[draw] = inherited[draw]

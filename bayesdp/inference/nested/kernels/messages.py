@@ -18,6 +18,7 @@ from bayesdp.inference.nested.kernels.pieces import (
     SLOPE,
     START,
     VALUE,
+    WHOLE_START,
     allowance,
     overlay,
     weigh,
@@ -80,7 +81,9 @@ def _prepare(message: Floats, state: int, shape: float, tolerance: float, focus:
             k, count = k + step, count + 1
             if count > budget:
                 return 0
-    out[START, count] = k
+    out[START, count], wholes = k, out[WHOLE_START].view(np.int64)
+    for piece in range(count + 1):
+        wholes[piece] = out[START, piece]
     return count
 
 

@@ -17,6 +17,8 @@ from bayesdp.inference.kernels.special import last_at_most, log_ways
 # The rest is working space.
 START, VALUE, SLOPE, LENGTH, WEIGHT, PRIOR_FIRST, PRIOR_LAST = range(7)
 PIECE_ROWS = 7
+# The two sides of an overlay have no lengths. That row repeats their starts, as integers.
+WHOLE_START, SIDE_ROWS = LENGTH, 4
 MAX_PIECES = 16_392  # not a power of two, at which the rows would compete for the same cache lines
 
 # A function is not refined this far below its peak, in nats, unless draws turn out to land there.
@@ -105,6 +107,9 @@ def overlay(
     i = np.uint64(last_at_most(left_starts, 0, left_count, k))
     j = np.uint64(last_at_most(right_starts, 0, right_count, total - k))
     count, top, one = np.uint64(0), -math.inf, np.uint64(1)
+    # Each turn waits for the last one's comparison, which is twice as quick in integers.
+    left_wholes, right_wholes = left[WHOLE_START].view(np.int64), right[WHOLE_START].view(np.int64)
+    meeting = int(total) + 1
     while k < stop:
         left_stop, right_stop = left_starts[i + one], total + 1 - right_starts[j]
         length = min(left_stop, right_stop) - k
@@ -116,8 +121,9 @@ def overlay(
         count += np.uint64(highest >= top - margin)
         top = max(top, highest)
         k = min(left_stop, right_stop)
-        i += np.uint64(left_stop <= right_stop)
-        j -= np.uint64(right_stop <= left_stop)
+        reach = left_wholes[i + one] + right_wholes[j]
+        i += np.uint64(reach <= meeting)
+        j -= np.uint64(reach >= meeting)
     return np.int64(count), top  # type: ignore[return-value]
 
 
