@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesdp.arrays import Floats
 from bayesdp.errors import InputError, UnsupportedError, naming, show, show_some
-from bayesdp.io.rows import as_frame, is_path
+from bayesdp.io.rows import as_frame, is_path, parquet_frame
 from bayesdp.queries import Condition, col
 
 _RACES = ("white", "black", "aian", "asian", "nhpi", "other")
@@ -101,17 +100,11 @@ def _frames(source: Any, prefix: str, exact: bool) -> Iterator[pd.DataFrame]:
         files = (
             sorted(file for file in path.rglob("*.parquet") if file.is_file()) if path.is_dir() else [path]
         )
+        wanted = pc.field("geocode") == prefix if exact else pc.starts_with(pc.field("geocode"), prefix)
         # Files are read one by one, as their columns and integer widths differ.
         for file in files:
-            geocode = pc.field("geocode")
-            try:
-                wanted = geocode == prefix if exact else pc.starts_with(geocode, prefix)
-                frame = pd.read_parquet(file, filters=wanted, partitioning=None)
-            except (pa.ArrowException, OSError) as error:
-                raise InputError(
-                    f"{file} is not a Parquet file with a text column geocode. Give the Census Bureau's "
-                    f"noisy measurement files. ({str(error).splitlines()[0]})"
-                ) from None
+            with naming(f"{file}, which should be a noisy measurement file with a text column geocode"):
+                frame = parquet_frame(file, filters=wanted, partitioning=None)
             levels = [found[1].lower() for part in file.resolve().parts if (found := _LEVEL.fullmatch(part))]
             yield frame.assign(**{"level": levels[-1]} if levels else {})
 
