@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from bayesdp.arrays import Ints
 from bayesdp.errors import InputError, show, show_some
+from bayesdp.io.text_columns import is_tidy
 
 DELIMITERS = ",\t;|"
 CROSSTAB = (
@@ -136,10 +137,11 @@ def split(
         )
     except pa.ArrowInvalid as error:
         raise InputError(faults[0] if faults else f"it is not a table ({error}). Check its quotes.") from None
-    numbers = np.delete(np.arange(first, first + len(table) + len(skipped)), skipped)
-    empty = np.flatnonzero(is_blank(table.columns[-1]))
+    numbers = np.arange(first, first + len(table) + len(skipped))
+    numbers = np.delete(numbers, skipped) if skipped else numbers
+    empty = np.flatnonzero(is_blank(_whole(table.columns[-1])))
     for column in table.columns[:-1]:
-        empty = empty[is_blank(column.take(empty))]
+        empty = empty[is_blank(_whole(column.take(empty)))]
     if len(empty):
         kept = np.delete(np.arange(len(table)), empty)
         table, numbers = table.take(kept), numbers[kept]
@@ -151,4 +153,5 @@ def _whole(column: Any) -> Any:
 
 
 def is_blank(texts: Any) -> Any:
-    return np.asarray(pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts)))
+    empty = pc.binary_length(texts).to_numpy() == 0
+    return empty if is_tidy(texts) else empty | np.asarray(pc.utf8_is_space(texts))

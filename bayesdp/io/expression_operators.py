@@ -9,7 +9,7 @@ from typing import Any
 
 from bayesdp.errors import InputError, show, show_some
 from bayesdp.queries import Column, Condition, Query
-from bayesdp.queries.columns import COMPARISONS, Comparison, Membership
+from bayesdp.queries.comparisons import COMPARISONS, Comparison, Membership
 from bayesdp.queries.conditions import Junction
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {

@@ -17,7 +17,7 @@ from bayesdp.io.labels import is_literal, label_parts
 from bayesdp.queries import Cdf, Column, Condition, Count, Histogram, Linear, Mean, Quantile, Query, Sum
 from bayesdp.queries.base import Combined
 from bayesdp.queries.coarsening import Cut, FloorDivide, Map
-from bayesdp.queries.columns import Comparison, Membership
+from bayesdp.queries.comparisons import Comparison, Membership
 from bayesdp.queries.conditions import Junction, Not
 from bayesdp.queries.logistic import LogisticCoefficients, LogisticGradient, SecondMoments
 from bayesdp.queries.prefixes import Prefixes

@@ -11,7 +11,7 @@ from bayesdp.errors import InputError, TooLargeError, show
 
 # 256 bytes for each cell of the largest table.
 MAX_BYTES = 2**30
-_BYTES_AT_ONCE = 2**26
+_BYTES_AT_ONCE = 2**22
 
 
 def as_path(path: object) -> Path:
@@ -22,9 +22,9 @@ def as_path(path: object) -> Path:
 
 def read_all(stream: BinaryIO, path: Path) -> bytes:
     """The rest of a stream that comes from `path`. A pipe or a packed file does not say how long it is."""
-    parts, size = [], 0
-    too_long = path.stat().st_size > MAX_BYTES
-    while not too_long and (part := stream.read(_BYTES_AT_ONCE)):
+    parts, size, stated = [], 0, path.stat().st_size
+    too_long = stated > MAX_BYTES
+    while not too_long and (part := stream.read(max(stated, _BYTES_AT_ONCE))):
         parts.append(part)
         too_long = (size := size + len(part)) > MAX_BYTES
     if too_long:

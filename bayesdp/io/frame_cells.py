@@ -28,9 +28,11 @@ class Cells:
     @staticmethod
     def of(rows: Rows, keys: Mapping[str, Coded]) -> "Cells":
         axes = tuple(column.labels.rename(name) for name, column in keys.items())
-        places = np.zeros(1, np.int64)
-        for column in keys.values():
-            places = places * len(column.labels) + column.codes
+        first, *others = keys.values()
+        places = first.codes.astype(np.int64)
+        for column in others:
+            places *= len(column.labels)
+            places += column.codes
         present = np.zeros(math.prod(shape_of(axes)), dtype=bool)
         present[places] = True
         if np.count_nonzero(present) < len(places):

@@ -87,13 +87,13 @@ def _groupings(columns: Mapping[str, Coded], fixed: Collection[str], absent: str
     tried = []
     for finer in sorted(columns, key=lambda name: -sizes[name]):
         tried.append(finer)
-        if finer in found or (columns[finer].first_rows < 0).any():
+        if finer in found:
             continue
         for name, column in columns.items():
             # Under a threshold, a page may be seen on one day only, and still be there on the others.
             timed = sparse and _is_dated(column) and not _is_dated(columns[finer])
             free = name not in (*tried, *fixed, *found) and not timed
-            if free and 1 < sizes[name] <= sizes[finer] and columns[finer].determines(column.codes):
+            if free and 1 < sizes[name] <= sizes[finer] and _groups(columns[finer], column):
                 if sparse and rows == sizes[finer] and (rows < _FEW_ROWS or rows == sizes[name]):
                     _warn_of_crossing(name, finer)
                 else:
@@ -105,6 +105,11 @@ def _groupings(columns: Mapping[str, Coded], fixed: Collection[str], absent: str
                 f"cells are those of {show_some(parts, 20)}, name them with labels=; if not, give groupings=."
             )
     return found
+
+
+def _groups(finer: Coded, column: Coded) -> bool:
+    """A label that no row has would have no group."""
+    return finer.determines(column.codes) and bool((finer.first_rows >= 0).all())
 
 
 def _warn_of_crossing(name: str, finer: str) -> None:

@@ -44,7 +44,8 @@ def _may_have_margins(column: Coded, values: Floats) -> bool:
     """Margins hold a third of the total or more, so among many labels a sample by result must meet one."""
     if len(column.labels) < _MANY_LABELS:
         return True
-    running, total = np.fmax(values, 0).cumsum(), values.sum(where=values == values)
+    running = np.fmax(values, 0)
+    total = running.cumsum(out=running)[-1] + np.fmin(values, 0).sum()
     if not running[-1] * _SAMPLED < total * len(column.labels):
         return True
     places = np.random.default_rng(0).random(int(_SAMPLED * running[-1] / total)) * running[-1]

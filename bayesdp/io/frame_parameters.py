@@ -79,7 +79,7 @@ def _inferred(name: str, values: Floats, cells: Cells) -> Floats:
 
 def refuse_row_order(parameter: Any, rows: Rows, value: str, cells: Cells) -> None:
     """Values that follow the frame's rows would be matched to the wrong cells."""
-    if len(cells.axes) > 1:
+    if parameter is None or len(cells.axes) > 1:
         return
     labels, index = cells.axes[0][cells.places], getattr(rows.columns[value], "index", None)
     if isinstance(parameter, pd.Series):

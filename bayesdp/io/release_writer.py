@@ -93,7 +93,7 @@ def _attribute(attribute: Attribute) -> Any:
     natural = pd.Index(listed, tupleize_cols=False).dtype
     # Arithmetic on narrow numbers rounds differently, so their type is part of the release.
     dtype = str(index.dtype) if natural.kind in "iuf" and natural != index.dtype else None
-    if ordered or dtype or any(isinstance(label, dict) for label in labels):
+    if ordered or dtype or dict in map(type, labels):
         return _stated(**{"ordered" if ordered else "unordered": labels}, dtype=dtype)
     return labels
 

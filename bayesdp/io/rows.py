@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdp.arrays import Array, Floats, Ints
+from bayesdp.arrays import Floats, Ints
 from bayesdp.errors import InputError, show, show_some
 from bayesdp.io.delimited import Delimited, as_utf8, column_name, is_blank, with_header
 from bayesdp.io.files import as_path, read_all
-from bayesdp.io.spelling import Spelling, hashes, tidied, whole_numbers
+from bayesdp.io.spelling import Spelling
+from bayesdp.io.text_columns import SAMPLE, all_differ, factorized, seem_to_differ, tidied, whole_numbers
 
 PARQUET = (".parquet", ".pq")
-_SAMPLE = 10_000
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -35,14 +35,16 @@ class Coded:
     def first_rows(self) -> Ints:
         """Where each label first comes, or -1."""
         rows = np.full(len(self.labels), -1)
-        starts = np.flatnonzero(np.diff(self.codes, prepend=self.codes[:1] - 1) != 0)[::-1]  # of runs
+        starts = np.flatnonzero(np.append(len(self.codes) > 0, self.codes[1:] != self.codes[:-1]))[
+            ::-1
+        ]  # of runs
         rows[self.codes[starts]] = starts
         return rows
 
     def determines(self, values: Any) -> bool:
         """Whether rows with the same label always have the same value."""
         of_label = np.empty(len(self.labels), values.dtype)
-        for rows in (slice(_SAMPLE), slice(None)):  # a few rows mostly settle it
+        for rows in (slice(SAMPLE), slice(None)):  # a few rows mostly settle it
             of_label[self.codes[rows]] = values[rows]
             if (of_label.take(self.codes[rows]) != values[rows]).any():
                 return False
@@ -114,16 +116,19 @@ class Rows:
         column = self.columns[name]
         if isinstance(column, pd.Series):
             coded = _coded(name, column)
-        elif len(column[:_SAMPLE].unique()) < _SAMPLE:
-            coded = _coded_text(column)
-        elif as_text or self.spelling.date_format or (numbers := whole_numbers(column)) is None:
-            coded = _coded_text(column, mostly_distinct=True)
-        else:  # numbers are quicker to tell apart than texts
+        elif (
+            seem_to_differ(column)
+            and not (as_text or self.spelling.date_format)
+            and (numbers := whole_numbers(column)) is not None
+        ):  # numbers are quicker to tell apart than texts
+            distinct = all_differ(numbers)
             return (
                 Coded(np.arange(len(numbers)), pd.Index(numbers))
-                if _distinct(numbers)
+                if distinct
                 else _coded(name, pd.Series(numbers))
             )
+        else:
+            coded = _coded_text(column)
         if (unlabelled := coded.codes < 0).any():
             raise InputError(
                 f"{self.place(name, int(unlabelled.argmax()))} has no label. Give every row its own, with no "
@@ -152,21 +157,8 @@ def _coded(name: Any, column: pd.Series) -> Coded:
     return Coded(codes, labels if plain else pd.Index(list(labels), tupleize_cols=False))
 
 
-def _distinct(numbers: Array) -> bool:
-    in_order = np.sort(numbers)
-    return not (in_order[1:] == in_order[:-1]).any()
-
-
-def _coded_text(texts: Any, mostly_distinct: bool = False) -> Coded:
-    # Sorting hashes takes a fifth of the time that a hash table of a million texts does.
-    if mostly_distinct and _distinct(hashes(labels := tidied(texts))):
-        codes = np.arange(len(labels))
-    else:
-        encoded = pc.dictionary_encode(texts)
-        codes, labels = encoded.indices.to_numpy(), tidied(encoded.dictionary)
-        if not labels.equals(encoded.dictionary):
-            encoded = pc.dictionary_encode(labels)
-            codes, labels = encoded.indices.to_numpy()[codes], encoded.dictionary
+def _coded_text(texts: Any) -> Coded:
+    codes, labels = factorized(texts)
     if not (lengths := pc.binary_length(labels).to_numpy()).all():
         codes = np.where(codes == lengths.argmin(), -1, codes)
     return Coded(codes, pd.Index(labels.to_pandas()))

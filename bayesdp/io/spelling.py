@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdp.arrays import Array, Floats
+from bayesdp.arrays import Floats
 from bayesdp.errors import InputError, show
+from bayesdp.io.text_columns import bytes_of, cast, whole_numbers
 
 # Says where the text with this index stands: "row 7, column 'count'".
 Place = Callable[[int], str]
 
-_HASHED_BYTES = 64
 _MINUSES = "\u2212\u2012\u2013\u2014\u2010\u2011\uff0d"
 _GROUPERS = " \u00a0\u202f\u2009'\u2019"
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -52,7 +52,7 @@ class Spelling:
         given, texts = texts, pc.utf8_trim_whitespace(texts)
         absent = pc.is_in(texts, pa.array(["", *self.na_values]))
         texts = pc.if_else(absent, None, texts)
-        for minus in _MINUSES if not bytes(_bytes(texts)).isascii() else "":
+        for minus in _MINUSES if not bytes(bytes_of(texts)).isascii() else "":
             texts = pc.replace_substring(texts, minus, "-")
         mark = self._mark(texts, place)
         if (plain := _with_mark(texts, mark)) is None:
@@ -76,7 +76,7 @@ class Spelling:
 
     def _plain_numbers(self, texts: Any, place: Place) -> Floats | None:
         """The quick way, for a column that needs no tidying."""
-        if not re.fullmatch(rb"[-+\d.,eE]*", _bytes(texts)[:1000]):
+        if not re.fullmatch(rb"[-+\d.,eE]*", bytes_of(texts)[:1000]):
             return None
         plain = _with_mark(texts, self._mark(texts, place))
         return None if plain is None or not np.isfinite(values := plain.to_numpy()).all() else values
@@ -86,7 +86,7 @@ class Spelling:
         if self.decimal:
             return self.decimal
         for some in (texts[:100], texts):
-            if some is texts and not re.search(b"," if self.delimiter == "," else b"[.,]", _bytes(texts)):
+            if some is texts and not re.search(b"," if self.delimiter == "," else b"[.,]", bytes_of(texts)):
                 return "."
             rows = np.flatnonzero(pc.fill_null(_matches(some, r"\d[.,]|[.,]\d"), False))
             if (row := pc.index(_matches(some.take(rows), _EITHER_WAY), False).as_py()) >= 0:
@@ -159,62 +159,17 @@ class Spelling:
         return best
 
 
-def tidied(texts: Any) -> Any:
-    """Without differences that cannot be seen: padding, no-break spaces, and how an accent is composed."""
-    if np.frombuffer(_bytes(texts), np.int8).min(initial=127) > ord(" "):  # ASCII, with no space
-        return texts
-    if b' "' in (data := bytes(_bytes(texts))):  # after a space, quotes were not taken for quotes
-        texts = pc.replace_substring_regex(texts, r'^ +"(.*)" *$', r"\1")
-    if data.isascii():
-        return pc.ascii_trim_whitespace(texts)
-    return pc.utf8_trim_whitespace(pc.replace_substring(pc.utf8_normalize(texts, "NFC"), "\u00a0", " "))
-
-
-def _bytes(texts: Any) -> memoryview:
-    """All the texts, end to end."""
-    return memoryview(texts.buffers()[2] or b"")
-
-
-def hashes(texts: Any) -> Array:
-    """Equal for equal texts. It reads only the first bytes of a long one."""
-    ends = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
-    data = np.concatenate([np.frombuffer(_bytes(texts), np.uint8), np.zeros(_HASHED_BYTES + 8, np.uint8)])
-    lengths, found = np.diff(ends), np.zeros(len(texts), np.uint64)
-    for done in range(0, min(lengths.max(initial=0), _HASHED_BYTES), 8):
-        words = np.ndarray(len(data) - done - 7, "<u8", data, done, 1)[ends[:-1]]
-        words <<= (8 * (done + 8 - lengths).clip(0, 8)).astype(np.uint8)  # drops the next text's bytes
-        if done:
-            found *= np.uint64(0xBF58476D1CE4E5B9)
-            found ^= found >> np.uint64(31)
-        found += words
-    return found
-
-
 def _with_mark(texts: Any, mark: str) -> Any:
     """Numbers that have no mark but the decimal one; None if some text is not such a number."""
     if mark == ",":
-        swapped = pa.py_buffer(bytes(_bytes(texts)).translate(bytes.maketrans(b",.", b".,")))
+        swapped = pa.py_buffer(bytes(bytes_of(texts)).translate(bytes.maketrans(b",.", b".,")))
         buffers = [*texts.buffers()[:2], swapped]
         texts = pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset)
-    return _cast(texts, pa.float64())
-
-
-def whole_numbers(texts: Any) -> Any:
-    """None unless each text is just as its number would be written."""
-    numbers = _cast(texts, pa.int64())
-    return numbers.to_numpy() if numbers is not None and numbers.cast(pa.string()).equals(texts) else None
+    return cast(texts, pa.float64())
 
 
 def _boolean(texts: Any) -> Any:
     return np.asarray(_matches(texts, "(?i)true")) if _all(texts, "(?i)^(true|false)$") else None
-
-
-def _cast(texts: Any, kind: Any) -> Any:
-    try:
-        texts[:100].cast(kind)  # a cast that fails is slow
-        return texts.cast(kind)
-    except pa.ArrowInvalid:
-        return None
 
 
 def _matches(texts: Any, pattern: str) -> Any:

@@ -2,7 +2,8 @@
 
 from bayesdp.queries.base import Counts, ListedCounts, Query, RecordQuery, as_query
 from bayesdp.queries.coarsening import Cut, FloorDivide, Map
-from bayesdp.queries.columns import Column, Comparison, Membership, col
+from bayesdp.queries.columns import Column, col
+from bayesdp.queries.comparisons import Comparison, Membership
 from bayesdp.queries.conditions import Condition, Junction, Not
 from bayesdp.queries.ranks import Cdf, Quantile
 from bayesdp.queries.statistics import Count, Histogram, Linear, Mean, Sum

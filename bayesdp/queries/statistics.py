@@ -52,9 +52,10 @@ class Statistic(Query):
         if len({axis.name for axis in axes}) < len(axes):
             raise InputError(f"the keys {names} repeat one; give each once.")
         check_entries(axes)
-        rows = np.zeros((), dtype=np.int64)
-        for column, key in zip(self.keys, keys, strict=True):
-            rows = rows * len(key.labels) + grid.spread(column.name, key.codes)
+        # From the last key, as numpy is slow to broadcast along a short last axis.
+        rows, stride = np.zeros((), dtype=np.int64), 1
+        for column, key in zip(self.keys[::-1], keys[::-1], strict=True):
+            rows, stride = rows + stride * grid.spread(column.name, key.codes), stride * len(key.labels)
         return grid.flat(rows), axes
 
     def _tally(self, grid: Grid, selected: Bools, values: Array | int = 1) -> tuple[sparse.csc_array, Axes]:
