@@ -70,6 +70,11 @@ class Grid:
 
     def __init__(self, domain: Domain, users: Iterable[User] = (), merge_above: float = math.inf) -> None:
         domain = as_domain(domain)
+        if len(domain.names) > MAX_AXES:
+            raise TooLargeError(
+                f"The domain has {len(domain.names):,} attributes; the limit for one table is {MAX_AXES}. "
+                "Leave out attributes that you will not ask about, with their observations."
+            )
         uses = [use for user in (*users, *domain.exclusions) for use in user.uses()]
         self.domain = domain
         self.axes = {name: axis_of(name, values, uses) for name, values in domain.attributes.items()}
@@ -85,11 +90,6 @@ class Grid:
                 f"The domain has {self.size:,} cells{' that the observations tell apart' * merging}; "
                 f"the limit is {MAX_CELLS:,}. Leave out attributes that you will not ask about"
                 f"{', with their observations' * merging}, or use coarser values."
-            )
-        if len(domain.names) > MAX_AXES:
-            raise TooLargeError(
-                f"The domain has {len(domain.names):,} attributes; the limit for one table is {MAX_AXES}. "
-                "Leave out attributes that you will not ask about, with their observations."
             )
         self.possible: Bools = ~self._excluded()
         if not self.possible.any():

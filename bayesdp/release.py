@@ -16,7 +16,7 @@ import pandas as pd
 from bayesdp.arrays import PerCell, align, freeze
 from bayesdp.domain import Domain, as_domain, size_of
 from bayesdp.errors import InputError, TooLargeError, UnsupportedError, naming, show, whole
-from bayesdp.grid import MAX_CELLS, Grid
+from bayesdp.grid import MAX_CELLS, Grid, names_used
 from bayesdp.mechanisms import (
     Additive,
     Bounds,
@@ -97,8 +97,8 @@ class Release:
 
     def _resolve(self, shared: Grid | None) -> None:
         if shared is None:
-            for rule in self.domain.exclusions:
-                Grid.around(self.domain, rule)  # checks it
+            for rule in {names_used(self.domain, rule): rule for rule in self.domain.exclusions}.values():
+                Grid.around(self.domain, rule)  # checks all the rules on those attributes
             _check_columns(sum(_cells_listed(self.domain, each) for each in self.observations))
         else:
             _check_columns(shared.size * len(self.observations))

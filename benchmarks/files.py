@@ -1,11 +1,8 @@
-"""Reading speed beside pandas, and totals of suppressed page views: python -m benchmarks.files --help."""
+"""Totals of suppressed page views: python -m benchmarks.files --help."""
 
 import argparse
-import tempfile
 import time
 import warnings
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,52 +10,6 @@ from scipy.signal import lfilter
 
 import bayesdp as bd
 from bayesdp.io.wikimedia import read_wikimedia
-
-ROWS = 1_000_000
-
-
-def _tables(rng):
-    """Each file's frame, and the options that pandas needs for it."""
-    counts, place = rng.poisson(rng.lognormal(3, 1.5, ROWS)), np.arange(ROWS)
-    whole, fractional = (law(5).simulate(counts, rng) for law in (bd.DiscreteLaplace, bd.Laplace))
-    labels = {"place": np.char.add("P", (place // 200).astype(str)), "age": place // 2 % 100}
-    crossed = pd.DataFrame(labels | {"sex": np.array(["F", "M"])[place % 2]})
-    yield "three label columns, whole counts", crossed.assign(count=whole), {}
-    yield "the same, shuffled, with fractions", crossed.assign(count=fractional).sample(frac=1), {}
-    yield "semicolons and decimal commas", crossed.assign(count=fractional), {"sep": ";", "decimal": ","}
-    county = np.char.add("C", (place // 20_000).astype(str))
-    yield "with a grouping", crossed.assign(county=county, count=whole), {}
-    yield "whole numbers only", pd.DataFrame({"x": place // 1000, "y": place % 1000, "count": whole}), {}
-    yield "a number for each row", pd.DataFrame({"id": place, "count": whole}), {}
-    yield (
-        "a text label for each row",
-        pd.DataFrame({"id": np.char.add("id", place.astype(str)), "count": whole}),
-        {},
-    )
-
-
-def _seconds(task, repeats=5):
-    """The least CPU time, over all threads."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        task()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def reading():
-    rows = {}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "counts.csv"
-        for name, frame, theirs in _tables(np.random.default_rng(0)):
-            frame.to_csv(path, index=False, **theirs)
-            rows[name] = {
-                "pandas.read_csv": _seconds(partial(pd.read_csv, path, **theirs)),
-                "file to Release": _seconds(partial(bd.Release.from_frame, path, bd.Laplace(5))),
-            }
-    table = pd.DataFrame(rows).T
-    return table.assign(ratio=table["file to Release"] / table["pandas.read_csv"])
 
 
 def _fading(ages):
@@ -189,15 +140,12 @@ def wikimedia(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     jobs = parser.add_subparsers(dest="job", required=True)
-    jobs.add_parser("reading", help="a million rows, beside pandas.read_csv")
     simulation = jobs.add_parser("suppression", help="coverage on simulated page views")
     for name, default in {"--series": 60, "--days": 240, "--repeats": 10}.items():
         simulation.add_argument(name, type=int, default=default)
     jobs.add_parser("wikimedia", help="monthly totals of a real extract").add_argument("path")
     given = parser.parse_args()
-    if given.job == "reading":
-        print(reading().round(3).to_string())
-    elif given.job == "suppression":
+    if given.job == "suppression":
         table = pd.DataFrame(
             {kind: coverage(kind, given.series, given.days, given.repeats) for kind in KINDS}
         )

@@ -80,6 +80,14 @@ def test_the_command_says_so_in_one_line(words, tmp_path):
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    (path := tmp_path / "release.json").write_text("old")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anything
+    with pytest.raises(PermissionError, match="release.json"):
+        bd.Release(DOMAIN).save(path)
+    assert path.read_text() == "old"
+
+
 def test_a_ledger_that_found_no_room_can_be_saved_later(tmp_path):
     curator, path = bd.Curator(FRAME, DOMAIN, 1), tmp_path / "ledger"
     with pytest.raises(OSError, match="ledger"), full_disk():

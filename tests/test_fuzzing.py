@@ -52,3 +52,44 @@ def test_nearly_right_input_never_crashes(attempt, seeds):
 def test_the_documents_are_right_before_they_are_damaged():
     for seed in range(30):
         release_from(json.dumps(document(Random(seed), 0)).encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (r'count(sex == "\ud800")', "half of a character"),
+        ("count(sex in [[], []])", "flat list"),
+        ("histogram(grade.map({3: 1}).map({2: 1}))", "leaves out"),
+        ("histogram(insured // 1e-320)", "larger divisor"),
+        ("histogram(x // 1e-320)", "more than the 4,194,304"),
+        ("sum(insured.map({True: 1, False: ({}, 1)}))", "one text or number"),
+        ('count(day == "")', "not a date"),
+        ('count(day == duration("NaT"))', "as a duration"),
+        ("count(insured > 2**63)", "same kind"),
+        ('quantile(age, 0.5, candidates=["F", 1])', "not numeric|same kind"),
+        ('histogram(day.map({date("2024-01-31", "Europe/Paris"): 1, 3: 3}))', "one time zone"),
+        ("1e308 * sum(age)", "Rescale it"),
+    ],
+)
+def test_what_longer_runs_found_in_expressions(text, message):
+    with pytest.raises(bd.InputError, match=message):
+        query = parse_query(text, DOMAIN)
+        grid = Grid.around(DOMAIN, query)
+        query.evaluate(ListedCounts(grid, np.zeros((1, grid.size))))
+        bd.Release(grid.domain, bd.Observation(query, bd.Laplace(1), result=0))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"domain": {"sex": ["\ud800"]}}, "half of a character"),
+        ({"domain": {"day": {"dates": ["2024-01-30", "2024-01-31T00:00+01:00"]}}}, "one time zone"),
+        (
+            {"observations": [{"query": "count()", "mechanism": "exact", "epsilon": 1e308, "result": 1}]},
+            "1e100",
+        ),
+    ],
+)
+def test_what_longer_runs_found_in_files(change, message):
+    with pytest.raises(bd.InputError, match=message):
+        release_from(json.dumps({"version": 1, "domain": {}, "observations": [], **change}).encode())

@@ -47,6 +47,7 @@ TOO_LARGE = {
     "bins": "load({'x': {'continuous': [0, 1]}}, 'histogram(x // 1e-12)')",
     "labels": "bd.Ordered(range(10**10))",
     "axes": "table(**{f'c{i}': ['x'] for i in range(100)})",
+    "label columns": "table(**{f'c{i}': np.arange(50) % (2 + i % 7) for i in range(5000)})",
     "observations times cells": "bd.Release(bd.Domain(x=range(10**6)), "
     "[bd.Observation.constraint(bd.Histogram('x'), low=0) for _ in range(1000)])",
     "thresholds": "load({'x': {'range': [0, 10**6]}}, 'cdf(x)')",
@@ -78,6 +79,8 @@ WITHIN = {
     "ids": "load({'x': {'range': [0, 2**62]}}, 'count(x in range(0, 10**6, 20))')",
     "rows of labels": "rows = [[i] * 3 for i in range(3000)]\n"
     "load({'x': {'combinations': {'by': list('pqr'), 'rows': rows}}}, f'count((p, q, r) in {rows})')",
+    "candidates": "ask('quantile(x, 0.5, candidates=range(30000))', bd.Domain(x=range(2**62)))",
+    "many exclusions": "load({'x': {'range': [0, 3000]}}, exclude=['x == 1'] * 1000).save('a')",
     "many attributes": "load({f'x{i}': [0, 1] for i in range(100)}, 'count(x0)').fingerprint",
     "many counts": "load({'x': {'range': [0, 4 * 10**6]}}, *(f'count(x == {i})' for i in range(500))).grid",
 }
@@ -97,7 +100,12 @@ def test_short_input_takes_little_time_and_memory(case, tmp_path):
 
 @needs_linux
 @pytest.mark.parametrize(
-    "code", ["ask('count() * 9**9**9')", "open('a', 'w').write('[' * 10**6); bd.load('a')"]
+    "code",
+    [
+        "ask('count() * 9**9**9')",
+        "ask('f' + repr('{1}' * 10**5))",
+        "open('a', 'w').write('[' * 10**6); bd.load('a')",
+    ],
 )
 def test_what_no_limit_names_is_refused_too(code, tmp_path):
     assert outcome(HELPERS + code, tmp_path).startswith("InputError")
@@ -118,6 +126,7 @@ def test_the_caps_bite(tmp_path):
         ("Nesting", "queries.conditions.MAX_DEPTH"),
         ("Terms", "queries.base.MAX_TERMS"),
         ("Characters", "io.expression_syntax.MAX_CHARACTERS"),
+        ("Label columns", "io.frames.MAX_LABEL_COLUMNS"),
         ("Bytes", "io.files.MAX_BYTES"),
         ("Draws", "inference.arguments.MAX_DRAWS"),
         ("Draws × entries", "arrays.MAX_ANSWER_VALUES"),

@@ -104,6 +104,12 @@ def queries(draw):
             bd.Quantile(column, q, where),
             lambda rows: np.quantile(values(rows), q, method="inverted_cdf") if len(rows) else np.nan,
         ),
+        (
+            bd.Quantile(column, 1, where, candidates=[4, -1, 1.5]),
+            lambda rows: (
+                min((c for c in (-1, 1.5) if c >= values(rows).max()), default=4) if len(rows) else np.nan
+            ),
+        ),
     ]
     return *draw(st.sampled_from(options)), meets
 

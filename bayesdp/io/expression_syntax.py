@@ -7,6 +7,7 @@ from bayesdp.errors import InputError, TooLargeError
 from bayesdp.queries.conditions import too_deep
 
 MAX_CHARACTERS = 500_000
+_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?""")
 USE_DOUBLE_EQUALS = "To compare, write == and not =."
 _OPTIONS = (
     "where|by|clip|labels|normalize|candidates|count_ties|depth|opened"
@@ -27,6 +28,9 @@ def syntax_tree(text: str) -> ast.expr:
         raise InputError("there is no expression. Give text such as count(age >= 65).")
     if len(text) > MAX_CHARACTERS:
         raise TooLargeError(f"it has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Shorten it.")
+    unquoted = _QUOTED.sub('""', text)
+    if re.search(r'(?i)\b(fr?|rf)""', unquoted):  # Python takes quadratic time to parse one
+        raise InputError("an f-string is not allowed in an expression. Write the label in plain quotes.")
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (RecursionError, MemoryError):  # the parser's own ways of saying so
@@ -36,7 +40,6 @@ def syntax_tree(text: str) -> ast.expr:
         if "too many nested" in cause:
             raise too_deep() from None
         place = f" at character {offset}" if (offset := getattr(error, "offset", None)) else ""
-        unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", '""', text)
         advice = next(
             (advice for pattern, advice in _SYNTAX_ADVICE.items() if re.search(pattern, unquoted)),
             'Check the brackets, put labels in quotes, and write a name that is not one word as col("...").',

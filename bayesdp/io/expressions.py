@@ -129,7 +129,7 @@ class _Reader:
         if name.lower() in FUNCTIONS:
             raise InputError(f"{name} needs brackets, as in {FUNCTIONS[name.lower()][1]}.")
         known = [*self.domain.names, *self.domain.groupings]
-        raise InputError(f"there is no attribute {name!r}. {_closest(name, known)} A label needs quotes.")
+        raise InputError(f"there is no attribute {show(name)}. {_closest(name, known)} A label needs quotes.")
 
     def _list(self, name: str) -> Sequence[Any]:
         if name not in self.lists:
@@ -154,7 +154,7 @@ class _Reader:
             if name in KINDS and not keywords:
                 return build_label(name, *arguments)
         if name not in known:
-            raise InputError(f"there is no function {name!r}. {_closest(name, list(known))}")
+            raise InputError(f"there is no function {show(name)}. {_closest(name, list(known))}")
         function, usage = known[name]
         named = {}
         for keyword in keywords:

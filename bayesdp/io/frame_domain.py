@@ -84,15 +84,15 @@ def _groupings(columns: Mapping[str, Coded], fixed: Collection[str], absent: str
     if math.prod(sizes.values()) == rows:
         return found
     sparse = absent in ("suppressed", "unmeasured")
-    tried = []
+    settled = set(fixed)
     for finer in sorted(columns, key=lambda name: -sizes[name]):
-        tried.append(finer)
+        settled.add(finer)
         if finer in found:
             continue
         for name, column in columns.items():
             # Under a threshold, a page may be seen on one day only, and still be there on the others.
             timed = sparse and _is_dated(column) and not _is_dated(columns[finer])
-            free = name not in (*tried, *fixed, *found) and not timed
+            free = name not in settled and name not in found and not timed
             if free and 1 < sizes[name] <= sizes[finer] and _groups(columns[finer], column):
                 if sparse and rows == sizes[finer] and (rows < _FEW_ROWS or rows == sizes[name]):
                     _warn_of_crossing(name, finer)

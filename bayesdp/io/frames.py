@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesdp.arrays import Bools, describe_entry, flat_index
 from bayesdp.domain import Domain, as_domain
-from bayesdp.errors import InputError, naming, show, show_some
+from bayesdp.errors import InputError, TooLargeError, naming, show, show_some
 from bayesdp.io.delimited import CROSSTAB
 from bayesdp.io.frame_cells import Cells, cells_in, row_at_fault
 from bayesdp.io.frame_domain import dates_of, filled, implied_domain, in_order, refuse_gaps_in_dates
@@ -25,6 +25,8 @@ from bayesdp.observation import Observation
 from bayesdp.queries import Histogram, Membership, col
 from bayesdp.release import Release
 
+# Every pair is compared, to find the groupings.
+MAX_LABEL_COLUMNS = 200
 MEANINGS = ("suppressed", "unmeasured", "impossible")
 _SPELLING = ("encoding", "decimal", "date_format", "na_values")
 _SHAPING = ("occurring", "groupings", "ordered", "fill")
@@ -134,6 +136,11 @@ def _label_columns(rows: Rows, others: list[Any], labels: Any, domain: Domain | 
     names = list(rows.columns) if labels is None else _names(rows, "labels", labels)
     if not (names := [name for name in names if name not in others]):
         raise InputError(f"the columns are {show_some(rows.columns, 20)}; add one of labels.")
+    if len(names) > MAX_LABEL_COLUMNS:
+        raise TooLargeError(
+            f"it has {len(names):,} columns of labels; the limit is {MAX_LABEL_COLUMNS}. Name those that you "
+            f"need with labels=. {CROSSTAB}"
+        )
     if domain is None:
         return {name: rows.labels(name) for name in names}
     domain = as_domain(domain)

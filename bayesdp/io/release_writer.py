@@ -40,8 +40,9 @@ def write_release(release: Release) -> dict[str, Any]:
             with naming(f"The groupings of {source!r}"):
                 groupings.append(_rows(columns, **{source: axis_of(source, attribute, ()).values}))
     with naming("An exclusion"):
+        whole = release.domain.restricted(release.domain.names, ())  # each rule needs only its own labels
         exclusions = [
-            ExpressionWriter(Grid.around(release.domain, rule), lists).condition(rule)
+            ExpressionWriter(Grid.around(whole, rule), lists).condition(rule)
             for rule in release.domain.exclusions
         ]
     for index, observation in enumerate(release.observations):

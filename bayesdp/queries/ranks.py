@@ -9,10 +9,11 @@ from scipy import sparse
 
 from bayesdp.arrays import Array, Axes, Table, freeze
 from bayesdp.axis import Use
-from bayesdp.errors import InputError, TooLargeError, flag, show
+from bayesdp.errors import InputError, TooLargeError, flag, show, show_some
 from bayesdp.grid import Grid, is_quantity
 from bayesdp.queries.base import Counts, project
 from bayesdp.queries.columns import Column, listed
+from bayesdp.queries.comparisons import Comparison
 from bayesdp.queries.conditions import Condition
 from bayesdp.queries.forms import Form
 from bayesdp.queries.statistics import Statistic, grouping
@@ -107,7 +108,7 @@ class Quantile(_InOrder):
             yield from super().uses()
             return
         for candidate in self.candidates:
-            yield from ((self.keys[0] < candidate) | (self.keys[0] > candidate)).uses()
+            yield from (Comparison(self.keys[0], symbol, candidate) for symbol in "<>")
         yield from () if self.where is None else self.where.uses()
 
     def imbalances(self, grid: Grid) -> tuple[sparse.csc_array, Axes]:
@@ -136,21 +137,27 @@ class Quantile(_InOrder):
     def _rounded_up(self, grid: Grid) -> tuple[sparse.csr_array, pd.Index]:
         """The histogram of the lowest candidate at or above each record, or else the highest."""
         assert self.candidates is not None
-        try:
-            labels = pd.Index(self.candidates, tupleize_cols=False).sort_values()
-        except TypeError:
-            raise InputError(f"candidates is {show(self.candidates)}; give values of one kind.") from None
-        rows = sum(((self.keys[0] > c).mask(grid) for c in labels[:-1]), np.zeros((), dtype=np.int64))
+        column, labels = self.keys[0], pd.Index(self.candidates, tupleize_cols=False)
+        labels, key = self._numeric(labels).sort_values(), column.key(grid)
+        ends, values = labels.to_numpy()[:-1], key.numbers()
+        if ends.dtype.kind != values.dtype.kind:  # numpy would round whole numbers past 2**53
+            ends, values = ends.astype(object), values.astype(object)
+        rows = grid.spread(column.name, ends.searchsorted(values)[key.codes])
         return grouping(grid.flat(rows), len(labels), self._selected(grid) * 1).tocsr(), labels
+
+    def _numeric(self, labels: pd.Index) -> pd.Index:
+        if labels.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.keys[0]} is not numeric: it is asked at {show_some(labels)}. Ask for its Cdf, or "
+                ".map its labels to numbers."
+            )
+        return labels
 
     def evaluate(self, counts: Counts) -> Table:
         matrix, labels = (self._sorted_histogram if self.candidates is None else self._rounded_up)(
             counts.grid
         )
-        if labels.dtype.kind not in "biuf":
-            raise InputError(
-                f"{self.keys[0]} is not numeric. Ask for its Cdf, or .map its labels to numbers."
-            )
+        self._numeric(labels)
         # Find each draw's batch of values first, so that draws x values is never held.
         batch = np.arange(len(labels)) // _QUANTILE_BATCH
         batches = grouping(batch, batch[-1] + 1, np.ones_like(batch))
