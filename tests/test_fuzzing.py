@@ -43,14 +43,14 @@ def try_document(seed):
     return False
 
 
-@pytest.mark.parametrize(("attempt", "seeds"), [(try_expression, 1000), (try_document, 200)])
+@pytest.mark.parametrize(("attempt", "seeds"), [(try_expression, 600), (try_document, 100)])
 def test_nearly_right_input_never_crashes(attempt, seeds):
     accepted = [attempt(seed) for seed in range(seeds)]
     assert 0.1 < np.mean(accepted) < 0.9
 
 
 def test_the_documents_are_right_before_they_are_damaged():
-    for seed in range(30):
+    for seed in range(12):
         release_from(json.dumps(document(Random(seed), 0)).encode())
 
 

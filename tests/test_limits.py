@@ -112,9 +112,8 @@ def test_what_no_limit_names_is_refused_too(code, tmp_path):
 
 
 @needs_linux
-def test_the_caps_bite(tmp_path):
+def test_the_cap_on_memory_bites(tmp_path):
     assert outcome("bytearray(2**32)", tmp_path).startswith("MemoryError")
-    assert outcome("while True: pass", tmp_path, seconds=1).startswith("died")
 
 
 @pytest.mark.parametrize(

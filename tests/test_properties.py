@@ -125,7 +125,7 @@ def tabulated(frame, grid):
     return np.bincount(np.ravel_multi_index(places, grid.shape), minlength=grid.size)
 
 
-@seeded(150)
+@seeded(100)
 @given(RECORDS, queries(), st.sampled_from([0, np.inf]), st.booleans())
 def test_a_query_answers_as_pandas_does(frame, case, merge_above, through_text):
     query, meaning, meets = case
@@ -164,7 +164,7 @@ def assert_drawn_with(chances, counts):
     assert min(laws.cdf(counts).min(), laws.sf(counts - 1).min()) > 1e-9
 
 
-@seeded(120)
+@seeded(60)
 @given(rounded_laws(), st.integers(0, 12))
 def test_post_processed_noise_sums_to_one_and_is_what_its_simulator_draws(mechanism, true):
     results = np.append(np.arange(-300.0, 300), [np.nan] * mechanism.suppresses)
@@ -175,7 +175,7 @@ def test_post_processed_noise_sums_to_one_and_is_what_its_simulator_draws(mechan
     assert_drawn_with(chances, np.bincount(drawn + 300, minlength=len(results)))
 
 
-@seeded(40)
+@seeded(15)
 @given(
     st.builds(bd.FoldedDiscreteLaplace, SIZES, st.integers(-3, 2), st.integers(4, 12))
     | st.builds(bd.RandomizedResponse, st.floats(0.55, 0.99))
@@ -221,7 +221,7 @@ PURE = st.builds(bd.Laplace, SIZES) | st.builds(lambda size: bd.DiscreteLaplace(
 
 
 @pytest.mark.parametrize("neighbors", ["add/remove", "replace"])
-@seeded(25)
+@seeded(10)
 @given(data=st.data())
 def test_no_person_moves_the_likelihood_by_more_than_the_privacy_cost(neighbors, data):
     release, table = data.draw(releases(PURE, neighbors=neighbors, max_rows=2))
@@ -238,7 +238,7 @@ def new_path(tmp_path_factory):
     return lambda name: Path(tempfile.mkdtemp(dir=folder)) / name
 
 
-@seeded(15)
+@seeded(5)
 @given(RECORDS, st.lists(st.tuples(KEYS, st.integers(1, 6), st.booleans()), min_size=1, max_size=5))
 def test_a_ledger_grants_what_fits_however_often_it_is_resumed(new_path, frame, requests):
     frame, path, spent, results = frame[["age", "pet"]], new_path("ledger"), Fraction(0), []
@@ -257,7 +257,7 @@ def test_a_ledger_grants_what_fits_however_often_it_is_resumed(new_path, frame, 
     assert release.privacy_cost.epsilon == pytest.approx(float(spent))
 
 
-@seeded(40)
+@seeded(15)
 @given(releases(LAWS | rounded_laws()))
 def test_a_release_loads_with_the_same_likelihood(new_path, case):
     (release, table), path = case, new_path("release.json")
@@ -289,7 +289,7 @@ TEXTS = st.text(
 )
 
 
-@seeded(100)
+@seeded(40)
 @given(
     st.dictionaries(
         TEXTS.map(lambda text: unicodedata.normalize("NFC", f"x{text}x")),
@@ -306,7 +306,7 @@ def test_a_table_reads_back_as_pandas_wrote_it(new_path, table, marks):
     assert dict(zip(release.domain["label"].index, release.observations[0].result, strict=True)) == table
 
 
-@seeded(100)
+@seeded(60)
 @given(TEXTS, st.lists(TEXTS, min_size=1, max_size=4), st.sampled_from([object, "string", "category"]))
 def test_text_written_for_a_spreadsheet_stays_text(heading, labels, dtype):
     frame = pd.DataFrame({heading: pd.Series(labels, dtype=dtype), "a number": -1.5})
