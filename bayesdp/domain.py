@@ -32,7 +32,10 @@ class Labels:
             raise InputError(f"got {show(values)}; give a list of labels, a range or Continuous(low, high).")
         if isinstance(values, range) and values[MAX_CELLS:]:
             raise TooLargeError(f"{show(values)} is past the limit of {MAX_CELLS:,} labels. Give it bare.")
-        index = values if isinstance(values, pd.Index) else pd.Index(list(values), tupleize_cols=False)
+        try:
+            index = values if isinstance(values, pd.Index) else pd.Index(list(values), tupleize_cols=False)
+        except OverflowError:  # pandas 2 tries whole numbers as floats
+            raise InputError("a label is more than a float can hold; give it as text.") from None
         if isinstance(index, pd.MultiIndex):
             index = index.to_flat_index()
         if index.dtype == object and not all(map(is_hashable, index)):

@@ -39,3 +39,5 @@ def release_from(data: bytes) -> Release:
         return read_release(decode(data))
     except RecursionError:
         raise InputError("its lists or objects nest too deeply to be a release. Check the file.") from None
+    except OverflowError:  # pandas 2 tries whole numbers as floats
+        raise InputError("a label is more than a float can hold. Write it as text.") from None

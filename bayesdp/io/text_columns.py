@@ -1,5 +1,6 @@
 """Arrow's columns of text, worked on as bytes where that is much quicker."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def tidied(texts: Any) -> Any:
         texts = pc.replace_substring_regex(texts, r'^ +"(.*)" *$', r"\1")
     if data.isascii():
         return pc.ascii_trim_whitespace(texts)
-    return pc.utf8_trim_whitespace(pc.replace_substring(pc.utf8_normalize(texts, "NFC"), "\u00a0", " "))
+    # Arrow's own NFC, up to version 25 at least, splits an accent from its letter.
+    composed = [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()]
+    return pc.utf8_trim_whitespace(pc.replace_substring(pa.array(composed, texts.type), "\u00a0", " "))
 
 
 def _hashes(texts: Any) -> Array:
