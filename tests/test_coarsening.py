@@ -63,11 +63,12 @@ DEEP = {
     "even histogram": lambda: modest(512, 100, 20, True, {0: 10}),
     "huge hierarchy": lambda: huge(1024, {0: 8192, 4: 3000, 8: 65_536}),
 }
+OTHER = {"conflict between blocks": lambda: huge(64, {0: 1000, 5: 1000}, 300)}
 
 
 @cache
 def problem(name):
-    return (SMALL | DEEP)[name]()
+    return (SMALL | DEEP | OTHER)[name]()
 
 
 def fit(name, tolerance, draws, monkeypatch):
@@ -183,3 +184,16 @@ def test_without_the_pilot_check_a_conflict_breaks_the_bounds(monkeypatch):
 def test_a_coarse_fit_misses_the_bounds_of_a_fine_one(monkeypatch):
     posterior, exact = fit("huge noise", TOLERANCES[-1], 1, monkeypatch)
     assert node_errors(posterior, exact).max() > NODE * TOLERANCES[0]
+
+
+@pytest.mark.parametrize("name", ["hierarchy", "conflict between blocks"])
+def test_the_bounds_hold_when_messages_are_checked_as_they_are_made(name, monkeypatch):
+    monkeypatch.setattr(solver, "_MESSAGES_HELD", 0)
+    check_likelihoods(*fit(name, TOLERANCES[-1], 1, monkeypatch), CONFLICT)
+
+
+def test_an_early_check_would_not_do_for_totals_that_differ(monkeypatch):
+    monkeypatch.setattr(solver, "_MESSAGES_HELD", 0)
+    monkeypatch.setattr(solver, "_alike", lambda new, old: new is not None)
+    posterior, exact = fit("conflict between blocks", TOLERANCES[-1], 1, monkeypatch)
+    assert node_errors(posterior, exact).max() > NODE * TOLERANCES[-1]

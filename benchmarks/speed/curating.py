@@ -34,7 +34,7 @@ _ordering("CDF", lambda curator: curator.cdf("income", 1))
 _ordering("threshold classifier", lambda curator: curator.threshold_classifier("income", "insured", 1))
 
 
-@case("Curator: tree of prefixes", "rows", ROWS)
+@case("Curator: tree of prefixes", "rows", (10**4, 10**5, 10**6), full=(10**7,))
 def prefixes(rows):
     rng = inputs.generator()
     letters = rng.choice(list("etaoinshrdlucmfw"), (100_000, 8))

@@ -104,15 +104,14 @@ def people(rows, *columns):
     """Records, and their domain."""
     rng = generator()
     income = rng.beta(2, 5, rows)
-    records = pd.DataFrame(
-        {
-            "age": rng.binomial(99, rng.beta(2, 3, rows)),
-            "region": pd.array(PEOPLE["region"], "string[pyarrow]").take(rng.zipf(1.5, rows) % 20),
-            "income": income,
-            "insured": rng.random(rows) < 0.3 + income,
-        }
-    )
-    return records[list(columns)], bd.Domain({name: PEOPLE[name] for name in columns})
+    makers = {
+        "age": lambda: (100 * rng.random(rows) ** 1.3).astype(np.int64),
+        "region": lambda: pd.array(PEOPLE["region"], "string[pyarrow]").take(rng.geometric(0.2, rows) % 20),
+        "income": lambda: income,
+        "insured": lambda: rng.random(rows) < 0.3 + income,
+    }
+    records = pd.DataFrame({name: makers[name]() for name in columns})
+    return records, bd.Domain({name: PEOPLE[name] for name in columns})
 
 
 def write_table(path, cells):

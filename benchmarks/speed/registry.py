@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 # A task is repeated up to this many times, for as long as the repeats have taken under this many seconds.
-_REPEATS, _PATIENCE = 9, 1.0
+_REPEATS, _PATIENCE = 5, 1.0
 _TOO_LONG_TO_REPEAT = 8.0
 CPU_TIME = "BAYESDP_BENCH_CPU"
 

@@ -32,8 +32,9 @@ def many_fits(count):
     domain, whole = bd.Domain(x=range(64)), bd.Histogram("x")
     releases = [inputs.released(domain, counts, [whole]) for counts in inputs.related((count, 64))]
     with _client() as client:
-        yield lambda: bd.fit_each(releases, _total, seed=1, executor=client.get_executor())
-    yield ALONE, seconds(lambda: bd.fit_each(releases, _total, seed=1))
+        yield lambda: bd.fit_each(releases, _total, executor=client.get_executor())
+    bd.fit(releases[0])  # loads the engine here too
+    yield ALONE, seconds(lambda: bd.fit_each(releases, _total))
 
 
 @case("`most_likely`, quad-tree", "nodes", (10**5, 10**6), through="Dask")

@@ -30,6 +30,8 @@ ACCEPTED_TOLERANCES = 8
 _MAX_PASSES = 80
 _MESSAGE_BYTES = 1_200_000_000
 _DRAW_BYTES = 400_000_000
+# About how many messages of one state those bytes hold, where noise is small.
+_MESSAGES_HELD = 2_400_000
 
 Kept = TypeVar("Kept")
 
@@ -85,6 +87,7 @@ class Solver:
         self._pilots: dict[int, _Pilot] = {}
         self._transitions: dict[int, Floats] | None = {} if learning else None
         self._messages: _Cache[Messages] = _Cache(int(room * _MESSAGE_BYTES))
+        self._crowded = plan.shapes.size > room * _MESSAGES_HELD
         self._draws: _Cache[tuple[Ints, States]] = _Cache(int(room * _DRAW_BYTES))
         # One draw of every row's count, for checks of fit.
         self.witness: Ints = np.zeros(len(plan.nodes), np.int64)
@@ -94,8 +97,6 @@ class Solver:
         stale = set(self.blocks)
         for _ in range(_MAX_PASSES):
             self._send_up(stale)
-            for first in stale:
-                self._pilots.pop(first, None)
             if not (stale := self._check()):
                 return
         raise InputError(
@@ -132,7 +133,15 @@ class Solver:
         """Remake the messages of the stale blocks and of all above them, which join `stale`."""
 
         def send(first: int) -> None:
-            self._sent[first] = self._messages_of(first, fresh=True).of(0).copy()
+            messages = self._messages_of(first, fresh=True)
+            self._sent[first] = messages.of(0).copy()
+            self._pilots.pop(first, None)
+            if self._crowded and not len(self.blocks[first].exits):
+                # These messages may not be kept, so check them now at the totals that they favour themselves.
+                # That stands if the totals from above turn out alike.
+                totals = draw_total(self._sent[first], self._pilot_key, self._pilot_states)
+                if self._pilot(first, messages, totals, self._pilot_states):
+                    del self._pilots[first]
 
         for wave in self._waves:
             stale.update(first for first in wave if not stale.isdisjoint(self._below(first)))
@@ -145,21 +154,12 @@ class Solver:
         stale = set()
 
         def check(first: int) -> None:
-            block, (counts, given) = self.blocks[first], inputs[first]
+            counts, given = inputs[first]
             if first in self._pilots and _alike(counts, self._pilots[first].counts):
                 return
-            errors = np.empty(len(block.members))
-            drawn, states = self._send_down(first, self._pilot_key, counts, given, errors)
-            self._pilots[first] = _Pilot(counts, (drawn[block.exits], states[block.exits]))
-            if self._transitions is not None:
-                self._transitions[first] = self._count_transitions(block, states)
-            errors[block.exits] = 0
-            self.witness[block.members] = drawn[:, 0]
-            if (coarse := errors > ACCEPTED_TOLERANCES * self.plan.tolerance).any():
+            if found := self._pilot(first, self._messages_of(first), counts, given):
                 stale.add(first)
-                lost = errors[coarse] > 1e4 * self.plan.tolerance
-                for row, landed, is_lost in zip(block.members[coarse], drawn[coarse], lost, strict=True):
-                    moves[row] = np.array([landed.mean(), 1.5 * landed.std() + 0.5, is_lost])
+                moves.update(found)
 
         for wave in reversed(self._waves):
             if stale and wave is self._waves[0]:
@@ -173,8 +173,25 @@ class Solver:
             self._focus[row, [CENTRE, SPREAD, LOST]] = move
         return stale
 
+    def _pilot(self, first: int, messages: Messages, counts: Ints | None, given: States) -> dict[int, Floats]:
+        """Draw a block's pilots. Returns a new focus for each row whose message is coarse where they land."""
+        block = self.blocks[first]
+        errors = np.empty(len(block.members))
+        drawn, states = self._send_down(first, messages, self._pilot_key, counts, given, errors)
+        self._pilots[first] = _Pilot(counts, (drawn[block.exits], states[block.exits]))
+        if self._transitions is not None:
+            self._transitions[first] = self._count_transitions(block, states)
+        errors[block.exits] = 0
+        self.witness[block.members] = drawn[:, 0]
+        coarse = errors > ACCEPTED_TOLERANCES * self.plan.tolerance
+        lost = errors[coarse] > 1e4 * self.plan.tolerance
+        return {
+            row: np.array([landed.mean(), 1.5 * landed.std() + 0.5, is_lost])
+            for row, landed, is_lost in zip(block.members[coarse], drawn[coarse], lost, strict=True)
+        }
+
     def _send_down(
-        self, first: int, key: int, counts: Ints | None, given: States, errors: Floats
+        self, first: int, messages: Messages, key: int, counts: Ints | None, given: States, errors: Floats
     ) -> tuple[Ints, States]:
         if counts is None:
             counts = draw_total(self._sent[0], key, given)
@@ -182,9 +199,7 @@ class Solver:
                 counts = self._doubt.moved(
                     counts, *moments(self._sent[0])[1:], self.plan.limits[0, [LOW, HIGH]], key
                 )
-        return send_down(
-            self.plan, self._focus, self.blocks[first], self._messages_of(first), key, counts, given, errors
-        )
+        return send_down(self.plan, self._focus, self.blocks[first], messages, key, counts, given, errors)
 
     def _count_transitions(self, block: Block, states: States) -> Floats:
         kinds, size = self.plan.links[block.members, TRANSITION], self.plan.shapes.shape[1]
@@ -200,7 +215,9 @@ class Solver:
         """
         drawn = self._draws.get(first)
         if drawn is None:
-            wide, states = self._send_down(first, self._key, counts, given, np.empty(0))
+            wide, states = self._send_down(
+                first, self._messages_of(first), self._key, counts, given, np.empty(0)
+            )
             # Fresh memory costs as much as the drawing. No member's count is above the first one's.
             drawn = wide.astype(np.min_scalar_type(-1 - int(wide[0].max()))), states
             if keep:
