@@ -120,6 +120,11 @@ def test_an_extract_as_an_analyst_saves_it(tmp_path):
     )
 
 
+def test_views_may_have_a_comma_for_thousands(tmp_path):
+    (tmp_path / "views.csv").write_text('date,country_code,page_title,views\n2024-01-01,FR,Tea,"2,522"\n')
+    assert read_wikimedia(tmp_path / "views.csv").measurements[0].result.tolist() == [2522]
+
+
 def test_pages_that_are_left_out_still_show_the_law_of_the_united_states():
     rows = extract(("2023-03-05", "US", "Coffee", 95), ("2023-03-06", "US", "Tea", 900))
     release = read_wikimedia(rows, pages="Tea", start="2023-03-05")

@@ -52,7 +52,9 @@ def read_wikimedia(
     suppressed. `pages` are titles, page ids or Wikidata items. `risk` overrides a country's level of risk.
     """
     risks = checked_risks({} if risk is None else risk)
-    read = partial(parts, source, VALUES if value is None else [value], Spelling(encoding, None, date_format))
+    read = partial(
+        parts, source, VALUES if value is None else [value], Spelling(encoding, None, date_format, whole=True)
+    )
     first, last = _day("start", start), _day("end", end)
     wanted = {"country": _texts(countries, str.upper), "project": _texts(projects, str.lower)}
     names = _texts(pages, lambda page: page.replace("_", " "))

@@ -17,8 +17,7 @@ from bayesdp.io.libraries.common import comes_from, completed, unreadable
 from bayesdp.io.libraries.mbi_queries import query_matrix
 from bayesdp.mechanisms import Additive, Exact, Gaussian
 from bayesdp.observation import Observation
-from bayesdp.queries import Count, Histogram, Query, col
-from bayesdp.queries.columns import Membership
+from bayesdp.queries import Count, Histogram, Membership, Query, col
 from bayesdp.release import Release
 
 # A result that adds cells together becomes a sum of counts, with a term for each distinct weight.

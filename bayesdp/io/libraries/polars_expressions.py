@@ -10,8 +10,7 @@ from typing import Any
 from bayesdp.axis import axis_of, is_listed
 from bayesdp.domain import Continuous, Domain
 from bayesdp.io.libraries.common import unreadable
-from bayesdp.queries import Column, Condition, col
-from bayesdp.queries.columns import Comparison
+from bayesdp.queries import Column, Comparison, Condition, col
 
 _SYMBOLS = {"Eq": "==", "NotEq": "!=", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
 
