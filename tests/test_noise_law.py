@@ -11,7 +11,7 @@ from scipy import special, stats
 import bayesdp as bd
 from bayesdp.inference.series import engine as series_engine
 from tests import test_loglinear, test_series
-from tests.enumeration import all_tables, chi_square_p, enumerate_posterior
+from tests.enumeration import Enumerated, all_tables, chi_square_p, enumerate_posterior
 
 PAGE = (Path(__file__).parent.parent / "docs/architecture.md").read_text("utf-8")
 exec(re.search(r"```python\n(.*?class Logistic.*?)\n\n\n\S", PAGE, re.DOTALL)[1], documented := {})
@@ -115,6 +115,26 @@ def test_the_series_engine_agrees_with_dense_matrices(monkeypatch):
     right, wrong = (test_series.exact_moments(release, Rounded(stats.logistic(0, s)))[0] for s in (4, 6))
     assert np.abs((answer.mean - right) / answer.mcse).max() < 4.5
     assert np.abs((answer.mean - wrong) / answer.mcse).max() > 10
+
+
+def test_the_prefix_engine_gives_the_enumerated_posterior_where_its_prior_is_flat():
+    results, halves = np.array([10_009, 3000, 7000]), bd.Prefixes("x", depth=1, opened=[0])
+    noise = Logistic(2)
+    tree = [
+        bd.Observation(bd.Count(), noise, result=results[0]),
+        bd.Observation(halves, noise, result=results[1:]),
+    ]
+    posterior = bd.fit(bd.Release(bd.Domain(x=bd.Continuous(0, 1)), tree), draws=20_000, seed=1)
+    drawn = np.column_stack(
+        [posterior.ask(bd.Count(q)).draws for q in (bd.col("x") < 0.5, bd.col("x") >= 0.5)]
+    )
+    tables = results[1:] + np.mgrid[-60:61, -60:61].reshape(2, -1).T
+
+    def exact(scale):
+        chances = stats.logistic(results, scale).pdf(np.column_stack([tables.sum(1), tables])).prod(1)
+        return Enumerated(tables, chances / chances.sum(), math.nan)
+
+    assert chi_square_p(drawn, exact(2)) > LEAST_P > chi_square_p(drawn, exact(2.3))
 
 
 @pytest.mark.parametrize("law", LAWS)
