@@ -248,7 +248,7 @@ def test_a_prior_that_holds_a_coefficient_back_warns():
         (lambda: fit(bd.Release(box(2), step(mechanism=bd.Exact()), 50), method="records"), "needs noise"),
         (
             lambda: fit(bd.Release(box(2), step(bd.Histogram("y"), bd.RandomizedResponse(0.8)), 3)),
-            "additive noise",
+            "takes Laplace, Gaussian or no noise",
         ),
         (lambda: fit(bd.Release(box(2), step(bd.Mean("x0", by="y"), result=[0, 0]), 500)), "no ratio"),
         (lambda: fit(bd.Release(box(300), [], 500)), "the limit is 200"),

@@ -7,7 +7,7 @@ import numpy as np
 from bayesdp.arrays import Floats
 from bayesdp.domain import Labels
 from bayesdp.inference.logistic.pilot import Pilot, Problem, first_estimate, settle
-from bayesdp.inference.logistic.support import Space
+from bayesdp.inference.logistic.support import Points, Space
 
 # Public rows beyond these limits would cost much time and memory, and add little.
 _MOST_ROWS, _MOST_VALUES = 20_000, 10**7
@@ -43,7 +43,10 @@ def bootstrap(problem: Problem, space: Space, public: Floats, rng: np.random.Gen
     if len(public) > most and len(np.unique(public, axis=0)) > most:
         public, text = rng.choice(public, most, replace=False), f"{text}; {most:,} of them are used"
     numeric = [not isinstance(attribute, Labels) for attribute in space.attributes.values()]
-    support = space.completed(public, _shrinking_weights(space.places(public)[:, numeric]), rng)
+    (support,) = space.completed([Points(public, _shrinking_weights(space.places(public)[:, numeric]))], rng)
+    if len(public):
+        shares = np.full(len(public), 1 / len(public))
+        problem = problem.with_prior(space.regression.root_given(space.design(public), shares))
     pilot = settle(problem, support, first_estimate(problem, support))
     if not problem.evidence.is_smooth.any() or not len(public):
         return pilot, text

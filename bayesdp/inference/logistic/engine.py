@@ -104,7 +104,7 @@ def _run(
     size, alone, rngs = len(scenarios[0].precision), len(scenarios) == 1, rng.spawn(CHAINS)
     make: Callable[[Problem, Pilot, np.random.Generator], Chain]
     if method == "nuts" and alone:
-        chains = tuned_chains(problem, scenarios[0], rngs)
+        chains = tuned_chains(scenarios[0].problem, scenarios[0], rngs)
         run = run_nuts(chains, draws, warm_up=40, refine=None, max_thin=8, advice=_ADVICE)
         return replace(run, draws=np.column_stack([run.draws, np.zeros(len(run.draws))]))
     if method == "nuts":
@@ -119,7 +119,9 @@ def _run(
         )
     else:
         make, warm_up, max_thin = records.RecordChain, 400 if alone else 200, 64
-    rotations = [_Rotation([make(problem, pilot, each) for pilot in scenarios], warm_up) for each in rngs]
+    rotations = [
+        _Rotation([make(pilot.problem, pilot, each) for pilot in scenarios], warm_up) for each in rngs
+    ]
     return run_chains(
         rotations,
         draws,
@@ -224,7 +226,7 @@ def fit(
         method=f"{_METHODS[method].replace('as normal', 'as normal' + rough)}. Features: {features_text}",
         diagnostics=replace(run.diagnostics, warnings=tuple(map(str, doubts))),
         chains=run.chains,
-        _regression=regression,
+        _regression=replace(regression, prior_root=np.asarray(np.linalg.inv(scenarios[0].problem.whitening))),
         _prior_text=("your own" if log_prior else regression.prior_text)
         + f"; and {labelled.shape[1]:,} public labelled rows" * bool(labelled.size),
         _has_normal_prior=log_prior is None,

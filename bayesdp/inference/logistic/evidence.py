@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.special import expit
 
-from bayesdp.arrays import Bools, Floats, Ints
+from bayesdp.arrays import Bools, Floats, Ints, has_fractions
 from bayesdp.errors import InputError, TooLargeError, UnsupportedError, naming
 from bayesdp.grid import Records
 from bayesdp.mechanisms import Additive, DiscreteGaussian, DiscreteLaplace, Exact, Gaussian, Laplace
@@ -17,9 +18,11 @@ from bayesdp.observation import MAX_COUNT, Measurement
 from bayesdp.queries import Count, Histogram, Query
 from bayesdp.queries.features import outcomes
 from bayesdp.queries.logistic import LogisticCoefficients, LogisticGradient, SecondMoments
+from bayesdp.queries.standardised import StandardisedMoments
 from bayesdp.release import Release
 
 MAX_ENTRIES = 20_000
+_CURVED = LogisticGradient, LogisticCoefficients, StandardisedMoments
 
 Law: TypeAlias = Literal["gaussian", "laplace", "norm", "exact"]
 _LAWS: dict[Law, tuple[type, ...]] = {
@@ -32,7 +35,7 @@ _LAWS: dict[Law, tuple[type, ...]] = {
 
 def _is_whole(measurement: Measurement) -> bool:
     linear = measurement.matrix is not None and measurement.link == "identity"
-    return linear and not (measurement.matrix.data % 1).any()
+    return linear and not has_fractions(measurement.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ def _source(release: Release, index: int, label: str) -> Source:
     law = next((law for law, kinds in _LAWS.items() if isinstance(mechanism, kinds)), None)
     if law is None:
         raise UnsupportedError(
-            f"fit_logistic takes additive noise, but not {mechanism}. Leave this observation out."
+            f"fit_logistic takes Laplace, Gaussian or no noise, and not {mechanism}. Leave it out."
         )
     if measurement.link == "ratio" and not release.known_total:
         raise UnsupportedError(
@@ -124,8 +127,7 @@ class Evidence:
 
     def __init__(self, release: Release, label: str) -> None:
         self.sources: list[Source] = []
-        n = release.n if release.known_total is None else release.known_total
-        self.n_range = (0, MAX_COUNT) if n is None else n if isinstance(n, tuple) else (n, n)
+        self.n_range = release.total_range or (0, MAX_COUNT)
         for index, measurement in enumerate(release.measurements):
             if len(measurement.result):
                 with naming(release.describe(index)):
@@ -138,7 +140,7 @@ class Evidence:
             )
         self.size, self.slices = (
             int(ends[-1]),
-            [slice(*pair) for pair in zip(ends[:-1], ends[1:], strict=True)],
+            [slice(*pair) for pair in pairwise(ends)],
         )
         self.low, self.high, self.scale, self.variance = (
             np.concatenate([np.empty(0), *(getattr(source, name) for source in self.sources)])
@@ -173,7 +175,7 @@ class Evidence:
     @cached_property
     def is_smooth(self) -> Bools:
         """The entries that are curved functions of the features, which no finite set of points spans."""
-        return self.where(lambda source: isinstance(source.query, LogisticGradient | LogisticCoefficients))
+        return self.where(lambda source: isinstance(source.query, _CURVED))
 
     @cached_property
     def trainings(self) -> list[tuple[Source, LogisticCoefficients, slice]]:

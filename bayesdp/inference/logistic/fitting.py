@@ -53,7 +53,7 @@ def fit_logistic(
         )
     draws, seeds = checked_draws(draws), seeds_for(release, seed)
     with naming("fit_logistic"):
-        regression = regression_of(release, label, features, intercept, prior_scale, public)
+        regression = regression_of(release, label, features, intercept, prior_scale)
 
     from bayesdp.inference.logistic import engine  # loads numba, which is slow
 

@@ -19,7 +19,7 @@ _MOST_STEPS = 30
 _SETTLED, _SETTLED_SHARES = 0.1, 0.05
 # In one step: the root mean square change of the logits, and the change of log n.
 _LONGEST_STEP, _LONGEST_SIZE_STEP = 1.5, 0.7
-_LEAST_SHARE = 0.05
+_LEAST_SHARE, _DISTRUST = 0.05, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,11 @@ class Problem:
     prior_mean: Floats
     perturbation: Floats
 
+    def with_prior(self, root: Floats, centre: Floats | None = None) -> "Problem":
+        """`centre` is the prior's mean, in units of its scales."""
+        mean = np.zeros(len(root)) if centre is None else root @ centre
+        return replace(self, whitening=np.asarray(np.linalg.inv(root)), prior_mean=mean)
+
     def position(self, estimate: Estimate) -> Floats:
         """The coefficients; and then, if n is unknown, the logit of its place in its range."""
         low, high = self.evidence.n_range
@@ -44,6 +49,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
+    problem: Problem
     support: Support
     estimate: Estimate
     reduction: Reduction
@@ -52,12 +58,16 @@ class Pilot:
     curvature: Curvature
     # The relative change in each point's share that the release asks for.
     tilt: Floats
+    # Where along any modes it asks the points to be.
+    offset: Floats
     # Each entry's squared miss, in sds given the others.
     misses: Floats
     # How many directions of the feature distribution the release measures.
     freedom: float
     # The squared length of the last step, in posterior sds.
     stride: float
+    # Of the entries, with all noise taken as normal.
+    log_likelihood: float
 
 
 def first_estimate(problem: Problem, support: Support) -> Estimate:
@@ -95,8 +105,8 @@ class _Moments(NamedTuple):
     spread: Floats
     # (statistics, position), by the coefficients and by n.
     jacobian: Floats
-    # (statistics, points): the covariance of the totals with each point's share, over that share.
-    leverage: Floats
+    # (statistics, points): what a record at each point adds, less the mean of that.
+    centred: Floats
 
 
 def _moments(support: Support, reduction: Reduction, estimate: Estimate) -> _Moments:
@@ -114,7 +124,7 @@ def _moments(support: Support, reduction: Reduction, estimate: Estimate) -> _Mom
     covariance, jacobian = spread.copy(), np.zeros((len(means), len(support.features) + 1))
     covariance[fixed:, fixed:] += weighted_gap @ gap.T
     jacobian[fixed:, :-1], jacobian[:, -1] = weighted_gap @ support.features.T, means @ estimate.shares
-    return _Moments(totals, covariance, spread, jacobian, centred * (n + concentration) / (concentration + 1))
+    return _Moments(totals, covariance, spread, jacobian, centred)
 
 
 def _before_release(problem: Problem, position: Floats) -> tuple[Floats, Floats]:
@@ -122,8 +132,13 @@ def _before_release(problem: Problem, position: Floats) -> tuple[Floats, Floats]
     size, rows = len(problem.whitening), problem.labelled
     theta, precision, pull = position[:size], np.eye(len(position)) / 2, 1 - 2 * expit(position)
     # A t prior acts as a normal one that is the wider, the further out the coefficients are.
-    widths = 1 + (problem.whitening @ theta) ** 2 / problem.freedom
-    own = (problem.whitening.T / widths) @ problem.whitening
+    squares = np.sum((problem.whitening @ theta) ** 2)
+    own = (
+        problem.whitening.T
+        @ problem.whitening
+        * (1 + size / problem.freedom)
+        / (1 + squares / problem.freedom)
+    )
     precision[:size, :size] = own + hessian(rows, theta, np.ones(rows.shape[1]))
     pull[:size] = own @ (problem.prior_mean - theta) + rows @ expit(-theta @ rows)
     return precision, pull
@@ -133,24 +148,41 @@ def _column_dots(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ik,ik->k", left, right))
 
 
-def improved(problem: Problem, support: Support, estimate: Estimate) -> Pilot:
+class Modes(NamedTuple):
+    """Smooth changes of the feature distribution, each with a standard normal prior."""
+
+    # (modes, points): the derivatives of the points' log shares.
+    scores: Floats
+    # How far along each the points already are.
+    offset: Floats
+    # (coefficients, modes): how the coefficients' prior carries them along with each.
+    drifts: Floats
+
+
+def improved(problem: Problem, support: Support, estimate: Estimate, modes: Modes | None = None) -> Pilot:
     """One step. The points' weights are integrated out, and then estimated from what the step leaves over."""
     evidence, size, (low, high) = problem.evidence, len(support.features), problem.evidence.n_range
     reduction = reduced(evidence, support, estimate)
-    loadings, shares, moments = (
-        reduction.loadings,
-        reduction.spread_shares,
-        _moments(support, reduction, estimate),
-    )
+    loadings, shares = reduction.loadings, reduction.spread_shares
+    scores, offset, drifts = modes or Modes(np.empty((0, len(shares))), np.empty(0), np.empty((size, 0)))
+    moments = _moments(support, reduction, estimate)
+    levers = estimate.n * (moments.centred * shares) @ scores.T + moments.jacobian[:, :size] @ drifts
     expected = moments.totals @ loadings
     misses = np.clip(expected, evidence.low, evidence.high) + problem.perturbation - expected
+    # Far from a result, the modes' derivatives mislead, so it counts as noisier until it is nearly met.
+    distrust = _DISTRUST * misses**2 if modes else 0
+    misses += levers @ offset @ loadings
     # An interval that holds its expected value says little.
     inside = (evidence.low < expected) & (expected < evidence.high)
     variances = (
         evidence.variance + reduction.floor + inside * _column_dots(loadings, moments.covariance @ loadings)
     )
+    variances += distrust
     noise = np.linalg.inv((loadings / variances) @ loadings.T)
-    gains, inverse = noise @ (loadings / variances), np.linalg.inv(moments.covariance + noise)
+    gains, inverse = (
+        noise @ (loadings / variances),
+        np.linalg.inv(moments.covariance + levers @ levers.T + noise),
+    )
     residual, position = gains @ misses, problem.position(estimate)
 
     moments.jacobian[:, -1] *= (high - low) * expit(position[-1]) * expit(-position[-1])
@@ -158,10 +190,10 @@ def improved(problem: Problem, support: Support, estimate: Estimate) -> Pilot:
     precision = before + jacobian.T @ inverse @ jacobian
     precision = (precision + precision.T) / 2
     step = np.linalg.solve(precision, pull + jacobian.T @ inverse @ residual)
-    pulled = inverse @ (residual - jacobian @ step)
+    mass, pulled = support.masses.sum(), inverse @ (residual - jacobian @ step)
     damping = max(1.0, math.sqrt((step[:size] @ support.features) ** 2 @ shares) / _LONGEST_STEP)
     position = position + step / max(damping, float(np.abs(step[size:]).sum()) / _LONGEST_SIZE_STEP)
-    tilt = pulled @ moments.leverage
+    tilt = pulled @ moments.centred * (estimate.n + mass) / (mass + 1)
     tilted = np.maximum(support.shares + shares * tilt / damping, _LEAST_SHARE * support.shares)
     tilted /= tilted.sum()
 
@@ -170,16 +202,20 @@ def improved(problem: Problem, support: Support, estimate: Estimate) -> Pilot:
     diagonal = np.maximum(1 - _column_dots(gains, loadings), 0) / variances + _column_dots(
         gains, inverse @ gains
     )
+    volume = np.log(variances).sum() - np.linalg.slogdet(inverse)[1] - np.linalg.slogdet(noise)[1]
     return Pilot(
+        problem=problem,
         support=support,
         estimate=Estimate(position[:size], low + (high - low) * expit(position[-1]), tilted),
         reduction=reduction,
         precision=precision,
         curvature=Curvature(before, np.ascontiguousarray(jacobian.T), moments.covariance),
         tilt=tilt,
+        offset=pulled @ levers,
         misses=forces**2 / diagonal,
-        freedom=float(np.sum(inverse * moments.spread)),
+        freedom=float(np.sum(inverse * (moments.spread + levers @ levers.T))),
         stride=float(step @ precision @ step),
+        log_likelihood=-float(forces @ (misses - jacobian @ step @ loadings) + volume) / 2,
     )
 
 

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayesdp.arrays import Floats, PerCell, align, freeze
-from bayesdp.domain import Domain, Labels, Ordered
-from bayesdp.errors import InputError, TooLargeError, naming, show
+from bayesdp.arrays import Bools, Floats, PerCell, align, freeze
+from bayesdp.domain import Domain, Labels, Ordered, size_of
+from bayesdp.errors import InputError, TooLargeError, flag, show
 from bayesdp.grid import Records
 from bayesdp.queries.features import INTERCEPT, classes, design, feature, feature_names, indicator_name
 from bayesdp.queries.logistic import FeatureQuery
@@ -17,7 +18,12 @@ from bayesdp.release import Release
 
 MAX_COEFFICIENTS = 200
 DEFAULT_SCALE, DEFAULT_FREEDOM = 2.5, 3.0
-_ROWS_TO_SCALE = 30
+_DEFAULT_TEXT = (
+    f"multivariate t({DEFAULT_FREEDOM:g}) with scale {DEFAULT_SCALE}, for centred features rescaled to "
+    "[-1, 1] or, if that stretches them more, to an sd of 1/2"
+)
+# A spread below this share of the range is rounding error.
+_CONSTANT = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +32,7 @@ class Regression:
     label: str
     features: tuple[str, ...]
     intercept: bool
-    # The coefficients' prior is that of `prior_root` times independent standard t variables, or normals.
+    # The coefficients' prior is that of `prior_root` times a standard multivariate t, or normal.
     prior_root: Floats
     prior_text: str
     prior_freedom: float = math.inf
@@ -42,6 +48,42 @@ class Regression:
     def design(self, records: Records) -> Floats:
         return design(records, self.features, self.intercept)
 
+    @cached_property
+    def _widest(self) -> tuple[Floats, Bools]:
+        """Half of each feature's range, and whether it has more than two values."""
+        features = [feature(self.domain, name) for name in self.features]
+        halves = np.array([(each.high - each.low) / 2 or 1.0 for each in features])
+        varied = [each.level is None and size_of(self.domain[each.attribute]) > 2 for each in features]
+        return halves, np.array(varied, dtype=bool)
+
+    def _standardising(self, features: Floats, shares: Floats) -> tuple[Floats, Floats, Bools]:
+        """Each feature's centre, the length that is rescaled to 1, and whether its spread gave that."""
+        (halves, varied), values = self._widest, features[: len(self.features)]
+        centres = values @ shares
+        spreads = 2 * np.sqrt((values - centres[:, None]) ** 2 @ shares)
+        stretched = varied & (_CONSTANT * halves < spreads) & (spreads < halves)
+        return centres, np.where(stretched, spreads, halves), stretched
+
+    def root_given(self, features: Floats, shares: Floats) -> Floats:
+        """`prior_root`, if the features are distributed as these points are, which only the default heeds."""
+        if self.prior_freedom == math.inf:
+            return self.prior_root
+        centres, lengths, _ = self._standardising(features, shares)
+        root = np.diag(np.append(1 / lengths, [1.0] * self.intercept))
+        if self.intercept:
+            root[-1, :-1] = -centres / lengths
+        return DEFAULT_SCALE * root
+
+    def drifts(self, features: Floats, shares: Floats, coefficients: Floats) -> Floats:
+        """(coefficients, points): their derivatives by each log share, as they follow `root_given`."""
+        if self.prior_freedom == math.inf:
+            return np.zeros(features.shape)
+        centres, lengths, stretched = self._standardising(features, shares)
+        own, deviations = coefficients[: len(centres)], features[: len(centres)] - centres[:, None]
+        slopes = (own * stretched / 2)[:, None] * (1 - (2 * deviations / lengths[:, None]) ** 2)
+        intercepts = [-centres @ slopes - own @ deviations] * self.intercept
+        return np.asarray(np.vstack([slopes, *intercepts]) * shares)
+
 
 def regression_of(
     release: Release,
@@ -49,7 +91,6 @@ def regression_of(
     features: Sequence[str] | None,
     intercept: bool,
     prior_scale: PerCell,
-    public: pd.DataFrame | None = None,
 ) -> Regression:
     domain, queries = (
         release.domain,
@@ -60,11 +101,10 @@ def regression_of(
     if not isinstance(label, str):
         raise InputError(f"label is {show(label)}; give the name of the binary attribute to predict.")
     classes(domain, label)
-    if not isinstance(intercept, bool | np.bool_):
-        raise InputError(f"intercept is {show(intercept)}; give True or False.")
+    intercept = flag("intercept", intercept)
     if features is None:
-        features = _default_features(domain, label, queries, bool(intercept))
-    names = feature_names(features, label, bool(intercept))
+        features = _default_features(domain, label, queries, intercept)
+    names = feature_names(features, label, intercept)
     if any(domain.source(feature(domain, name).attribute) == domain.source(label) for name in names):
         raise InputError(f"the label {label!r} is among the features. Leave it out of them.")
     if len(names) + intercept > MAX_COEFFICIENTS:
@@ -72,20 +112,11 @@ def regression_of(
             f"the model has {len(names) + intercept:,} coefficients; the limit is {MAX_COEFFICIENTS}. "
             "Choose some with features=."
         )
-    if prior_scale is None:
-        prior = _default_prior(domain, names, bool(intercept), public_features(domain, label, public))
-    else:
-        prior = _normal_prior(names, bool(intercept), prior_scale)
-    return Regression(domain, label, names, bool(intercept), *prior)
-
-
-def public_features(domain: Domain, label: str, public: pd.DataFrame | None) -> Records | None:
-    if public is None:
-        return None
-    if not isinstance(public, pd.DataFrame):
-        raise InputError(f"public is {show(public)}; give a pandas DataFrame with a column for each feature.")
-    with naming("public"):
-        return Records(domain, public.drop(columns=label, errors="ignore"))
+    if prior_scale is not None:
+        return Regression(domain, label, names, intercept, *_normal_prior(names, intercept, prior_scale))
+    model = Regression(domain, label, names, intercept, np.empty(0), _DEFAULT_TEXT, DEFAULT_FREEDOM)
+    bounds = np.array([feature(domain, name)[2:] for name in names], dtype=np.float64).reshape(-1, 2)
+    return replace(model, prior_root=model.root_given(bounds, np.full(2, 0.5)))
 
 
 def _default_features(
@@ -113,28 +144,6 @@ def _default_features(
 def _is_numeric(attribute: Labels) -> bool:
     index = attribute.index
     return index.dtype.kind in "biuf" and (isinstance(attribute, Ordered) or set(index) == {0, 1})
-
-
-def _default_prior(
-    domain: Domain, names: Sequence[str], intercept: bool, public: Records | None
-) -> tuple[Floats, str, float]:
-    """It does not depend on the features' units, nor, given public rows, on how loose their bounds are."""
-    low, high = np.array([feature(domain, name)[2:] for name in names], dtype=np.float64).reshape(-1, 2).T
-    centres, halves, scaling = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0), "[-1, 1]"
-    if public is not None and public.size >= _ROWS_TO_SCALE:
-        with naming("public"):
-            values = design(public, names, False)
-        varied = np.array([len(np.unique(row)) > 2 for row in values], dtype=bool)
-        centres, halves = (
-            values.mean(axis=1),
-            np.where(varied, np.minimum(2 * values.std(axis=1), halves), halves),
-        )
-        scaling += " or, if that stretches them more, to an sd of 1/2 in the public rows"
-    root = np.diag(np.append(1 / halves, [1.0] * intercept))
-    if intercept:
-        root[-1, :-1] = -centres / halves
-    text = f"t({DEFAULT_FREEDOM:g}) with scale {DEFAULT_SCALE}, for features rescaled to {scaling}"
-    return DEFAULT_SCALE * root, text, DEFAULT_FREEDOM
 
 
 def _normal_prior(names: Sequence[str], intercept: bool, scale: PerCell) -> tuple[Floats, str, float]:

@@ -5,65 +5,90 @@ are imputed: each starts as a random Gaussian copula, and is moved until it agre
 the release (randomised maximum likelihood). The posterior is an equal mixture over them.
 """
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.logistic.copula import Copula, Normal
-from bayesdp.inference.logistic.pilot import Pilot, Problem, first_estimate, improved, settle
+from bayesdp.inference.logistic.copula import Copula, Neighbourhood, Normal
+from bayesdp.inference.logistic.pilot import Modes, Pilot, Problem, first_estimate, improved, settle
 from bayesdp.inference.logistic.reduction import Estimate
-from bayesdp.inference.logistic.support import Space, Support
+from bayesdp.inference.logistic.regression import Regression
+from bayesdp.inference.logistic.support import Points, Space, Support
 from bayesdp.inference.logistic.weighing import plausible
 
 # There is one more scenario than these pairs. Their number is odd, so that thinning by two keeps them all.
-_PAIRS, _FEW_PAIRS, _LARGE = 23, 7, 300_000
-_MOVES, _FREE_MOVES, _STEPS_PER_MOVE = 15, 10, 4
-_STRONGEST_TILT, _WEAKEST_TILT = 0.7, 0.05
+_PAIRS, _FEW_PAIRS, _LARGE = 23, 7, 600_000
+_POINTS = 512
+# A step changes the points' log density by at most this, in root mean square, for each normal or by any one
+# mode; and the last step by less than the next share of that.
+_MOVES, _LONGEST_MOVE, _SETTLED = 15, 0.7, 0.2
+# While it is fitted, and then at most, a copula is worth this many times `copula_worth`. A looser Dirichlet
+# lets the curvature come near singular, which no smooth distribution does, and the coefficients then have
+# far too heavy tails.
+_FITTING, _TRUSTED = 3, 10
 
 
 def copula_worth(problem: Problem) -> int:
-    """The true distribution may differ from a copula as a sample of this many records would."""
+    """The least that a copula is worth, in records. So many public rows take its place."""
     return max(30, 4 * len(problem.whitening))
 
 
+@dataclass(eq=False)
 class _Scenario:
-    """A copula on its way to agreeing with the release. The wilder it starts, the more readily it moves."""
+    """A copula on its way to agreeing with a perturbed release."""
 
-    def __init__(
-        self, problem: Problem, copula: Copula, normal: Normal, normals: Floats, wildness: float
-    ) -> None:
-        self._problem, self._copula, self._normals = problem, copula, normals
-        self._free_moves = round(_FREE_MOVES * wildness**2)
-        self._place(normal)
+    problem: Problem
+    # The perturbed mean of the prior, in units of its scales.
+    centre: Floats
+    around: Neighbourhood
+    offset: Floats
+    # The coefficients, in the same units, and the number of records.
+    standard: Floats
+    n: float
+    moves: int = 0
+    # How many directions it has been fitted in.
+    freedom: float = 0.0
 
-    def _place(self, normal: Normal) -> None:
-        self._latent = normal.mean + self._normals @ np.linalg.cholesky(normal.covariance).T
-        self.codes = self._copula.points(self._latent)
+    def latent(self) -> Floats:
+        return self.around.latent(self.offset)
 
-    def move(self, support: Support, estimate: Estimate) -> tuple[Estimate, bool]:
-        """Tilt the points as the release asks, refit the copula to them, and say if there was any need."""
-        for _ in range(_STEPS_PER_MOVE):
-            pilot = improved(self._problem, support, replace(estimate, shares=support.shares))
-            estimate, strength = pilot.estimate, pilot.tilt.std()
-            if pilot.stride < len(pilot.precision):
-                break
-        # If the copula were right, this would be about the freedom, or twice that for the perturbation.
-        surprise = support.masses.sum() * strength**2
-        self._free_moves -= 1
-        if strength < _WEAKEST_TILT or (self._free_moves < 0 and surprise < 1.5 * pilot.freedom + 3):
-            return estimate, False
-        weights = np.exp(np.clip(pilot.tilt / max(1, strength / _STRONGEST_TILT), -3, 2))
-        covariance = np.cov(self._latent.T, aweights=weights, ddof=0) + 1e-9 * np.eye(self._copula.size)
-        self._place(Normal(weights @ self._latent / weights.sum(), covariance))
-        return estimate, True
+    def move(self, regression: Regression, support: Support) -> bool:
+        """One Gauss-Newton step of the copula and the coefficients. Says if another is needed."""
+        root, scores = (
+            regression.root_given(support.features, support.shares),
+            self.around.scores(self.offset),
+        )
+        problem = self.problem.with_prior(root, self.centre)
+        estimate = Estimate(root @ self.standard, self.n, support.shares)
+        drifts = regression.drifts(support.features, support.shares, estimate.coefficients) @ scores.T
+        pilot = improved(problem, support, estimate, Modes(scores, self.offset, drifts))
+        step = pilot.offset - self.offset
+        together = (step @ scores).std() / math.sqrt(len(root))
+        length = max(together, np.abs(step * scores.std(axis=1)).max()) / _LONGEST_MOVE
+        # Late steps are shortened, which ends any oscillation.
+        damping = max(length, 1, self.moves / 5)
+        self.offset = self.offset + step / damping
+        self.standard = (
+            self.standard + (problem.whitening @ pilot.estimate.coefficients - self.standard) / damping
+        )
+        self.n, self.freedom, self.moves = pilot.estimate.n, pilot.freedom, self.moves + 1
+        return length > _SETTLED or pilot.stride > len(root)
+
+
+def _surprise(pilot: Pilot) -> float:
+    """The tilt's size, over the most that chance and the perturbation would give if the points were right."""
+    shares = pilot.support.shares
+    return float(pilot.support.masses @ (pilot.tilt - shares @ pilot.tilt) ** 2 / (1.5 * pilot.freedom + 3))
 
 
 def _even_normals(count: int, size: int, rng: np.random.Generator) -> Floats:
     """Normals whose mean and covariance are exactly right."""
-    half = np.linalg.qr(rng.standard_normal((count // 2, size))).Q * np.sqrt(count / 2)
-    return np.vstack([half, -half])
+    drawn = rng.standard_normal((count, size))
+    return np.asarray(np.linalg.qr(drawn - drawn.mean(axis=0)).Q * np.sqrt(count))
 
 
 def _half_turn(axis: Floats) -> Floats:
@@ -75,38 +100,31 @@ def imputed(
     problem: Problem, space: Space, public: Floats, rng: np.random.Generator
 ) -> tuple[list[Pilot], str]:
     """A pilot for each scenario, and what they assume."""
-    copula, evidence, regression = Copula(space), problem.evidence, space.regression
-    points, rows = 2 * max(96, 4 * copula.size, min(evidence.size, 256)), copula.normals(public)
+    copula, regression = Copula(space), space.regression
+    points = max(_POINTS, 16 * copula.size)
     masses = np.full(points, copula_worth(problem) / points)
-
-    def scenario(own: Problem, normal: Normal, wildness: float) -> _Scenario:
-        return _Scenario(
-            own, copula, normal.joined(rows, rng), _even_normals(points, copula.size, rng), wildness
-        )
-
-    scenarios = [scenario(problem, Normal(np.zeros(copula.size), np.eye(copula.size)), 0.0)]
-    support = space.completed(scenarios[0].codes, masses, rng)
+    rows, size = copula.normals(public), len(problem.whitening)
+    start = Normal(np.zeros(copula.size), np.eye(copula.size))
+    around = copula.around(start, rows, _even_normals(points, copula.size, rng), 0.0, rng)
+    offset = np.zeros(len(around.sds))
+    (support,) = space.completed([Points(copula.points(around.latent(offset)), masses)], rng)
     first = settle(problem, support, first_estimate(problem, support)).estimate
-    # Scenarios come in pairs, half a turn apart about a first estimate of the slopes, so that their chance
-    # asymmetries cancel and do not turn the decision boundary.
-    slopes = (problem.whitening @ first.coefficients)[: len(regression.features)]
-    turn = block_diag(_half_turn(slopes), np.eye(int(regression.intercept)))
-    latent_turn = _half_turn(copula.along(dict(zip(regression.features, slopes, strict=True))))
-    pairs = _PAIRS if points * evidence.size < _LARGE else _FEW_PAIRS
-    for wildness in rng.permutation((np.arange(pairs) + 0.5) / pairs):
-        normal, centre = copula.draw(wildness, rng), rng.standard_normal(len(turn))
-        noise = rng.standard_normal(evidence.size) * np.sqrt(evidence.variance)
-        for own, mean, sign in ((normal, centre, 1), (normal.turned(latent_turn), turn @ centre, -1)):
-            perturbed = replace(problem, prior_mean=regression.prior_root @ mean, perturbation=sign * noise)
-            scenarios.append(scenario(perturbed, own, wildness))
+    plain = _Scenario(
+        problem, np.zeros(size), around, offset, problem.whitening @ first.coefficients, first.n
+    )
+    _fit([plain], copula, masses)
+    scenarios = [plain, *_pairs(plain, copula, rows, rng)]
+    _fit(scenarios[1:], copula, masses)
 
-    pilots = []
-    for each, estimate in _moved(space, scenarios, masses, first).items():
-        support = space.completed(
-            np.vstack([each.codes, public]), np.append(masses, np.ones(len(public))), rng
-        )
-        pilots.append(settle(problem, support, replace(estimate, shares=support.shares)))
-    pilots = plausible(problem, pilots)
+    masses, pilots = np.append(_TRUSTED * masses, np.ones(len(public))), []
+    fitted = [Points(np.vstack([copula.points(each.latent()), public]), masses) for each in scenarios]
+    for each, support in zip(scenarios, space.completed(fitted, rng), strict=True):
+        own = problem.with_prior(root := regression.root_given(support.features, support.shares))
+        pilot = settle(own, support, Estimate(root @ each.standard, each.n, support.shares))
+        if (doubt := min(_surprise(pilot), _TRUSTED)) > 1:  # no copula fits this release
+            pilot = settle(own, replace(support, masses=support.masses / doubt), pilot.estimate)
+        pilots.append(pilot)
+    pilots = plausible(pilots, float(np.median([each.freedom for each in scenarios])))
     text = (
         f"a mixture of {len(pilots)} Gaussian copulas within the domain's bounds, of unknown location, "
         "spread and correlation, each fitted to the "
@@ -115,14 +133,38 @@ def imputed(
     return pilots, text
 
 
-def _moved(
-    space: Space, scenarios: list[_Scenario], masses: Floats, first: Estimate
-) -> dict[_Scenario, Estimate]:
-    estimates, moving = dict.fromkeys(scenarios, first), scenarios
+def _fit(moving: list[_Scenario], copula: Copula, masses: Floats) -> None:
+    space = copula.space
     for _ in range(_MOVES):
-        supports = space.evaluated_each([scenario.codes for scenario in moving], masses)
-        needs = {}
-        for scenario, support in zip(moving, supports, strict=True):
-            estimates[scenario], needs[scenario] = scenario.move(support, estimates[scenario])
-        moving = [scenario for scenario in moving if needs[scenario]]
-    return estimates
+        sets = [copula.points(each.latent()) for each in moving]
+        # An impossible point keeps its place among the scores.
+        supports = space.evaluated([Points(s, _FITTING * masses * (space.possible(s) + 1e-9)) for s in sets])
+        moving = [
+            each for each, own in zip(moving, supports, strict=True) if each.move(space.regression, own)
+        ]
+        if not moving:
+            break
+
+
+def _pairs(plain: _Scenario, copula: Copula, rows: Floats, rng: np.random.Generator) -> Iterator[_Scenario]:
+    """Random scenarios, whose searches begin where that of independent uniform features ended.
+
+    The two of a pair are half a turn apart about its slopes, so that their chance asymmetries cancel and do
+    not turn the decision boundary.
+    """
+    evidence, regression, latent = plain.problem.evidence, copula.space.regression, plain.latent()
+    slopes = plain.standard[: len(regression.features)]
+    turn = block_diag(_half_turn(slopes), np.eye(int(regression.intercept)))
+    latent_turn = _half_turn(copula.along(dict(zip(regression.features, slopes, strict=True))))
+    pairs = _PAIRS if len(latent) * evidence.size < _LARGE else _FEW_PAIRS
+    for wildness in rng.permutation((np.arange(pairs) + 0.5) / pairs):
+        normal, centre = copula.draw(wildness, rng), rng.standard_normal(len(turn))
+        normals = _even_normals(len(latent), copula.size, rng)
+        noise = rng.standard_normal(evidence.size) * np.sqrt(evidence.variance)
+        for sign, mean, own, points in (
+            (1, centre, normal, normals),
+            (-1, turn @ centre, normal.turned(latent_turn), normals @ latent_turn),
+        ):
+            problem = replace(plain.problem, perturbation=sign * noise)
+            around = copula.around(own, rows, points, wildness, rng)
+            yield _Scenario(problem, mean, around, around.nearest(latent), plain.standard, plain.n)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesdp.arrays import Bools, Floats
 from bayesdp.domain import Continuous, Labels, size_of
-from bayesdp.errors import UnsupportedError, naming
+from bayesdp.errors import InputError, UnsupportedError, naming, show
 from bayesdp.grid import Records, names_used
 from bayesdp.inference.logistic.evidence import Evidence
-from bayesdp.inference.logistic.regression import Regression, public_features
+from bayesdp.inference.logistic.regression import Regression
 from bayesdp.queries.features import classes, feature, outcomes
 from bayesdp.release import Release
 
@@ -20,6 +21,11 @@ _BROAD_POINTS, _BROAD_MASS = 32, 0.25
 # An entry that less mass than this bears on gets as much again, on a few points of its own.
 _RARE_MASS, _RARE_POINTS, _CANDIDATES = 0.5, 3, 2000
 _VALUES_AT_ONCE = 2**20
+
+
+class Points(NamedTuple):
+    codes: Floats  # (points, attributes)
+    masses: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +99,9 @@ class Space:
             columns[name] = attribute.index[code] if isinstance(attribute, Labels) else code
         return Records(self._domain, pd.DataFrame(columns))
 
+    def design(self, codes: Floats) -> Floats:
+        return self.regression.design(self._records(codes))[:, : len(codes)]
+
     def possible(self, codes: Floats) -> Bools:
         allowed = np.ones(2 * len(codes), dtype=bool)
         for rule in self._rules:
@@ -100,68 +109,67 @@ class Space:
             allowed &= ~records.flat(rule.mask(records))
         return allowed[: len(codes)]
 
-    def evaluated(self, codes: Floats, masses: Floats) -> Support:
-        records, count = self._records(codes), len(codes)
-        terms = self.evidence.contributions(records)
-        designs = [
-            self.regression.design(records),
-            *(query.design(records) for _, query, _ in self.evidence.trainings),
-        ]
-        features, *trained = (np.ascontiguousarray(each[:, :count]) for each in designs)
-        return Support(
-            features, terms[:, :count].copy(), terms[:, count:] - terms[:, :count], trained, masses
-        )
-
-    def evaluated_each(self, sets: Sequence[Floats], masses: Floats) -> Iterator[Support]:
-        """Sets of points with the same masses. Small ones are evaluated together, which is much faster."""
-        size = len(masses)
-        together = max(_VALUES_AT_ONCE // (size * max(self.evidence.size, 1)), 1)
+    def evaluated(self, sets: Sequence[Points]) -> Iterator[Support]:
+        """Small sets are evaluated together, which is much faster."""
+        together = max(_VALUES_AT_ONCE // (len(sets[0].masses) * max(self.evidence.size, 1)), 1)
         for first in range(0, len(sets), together):
-            codes = np.vstack(sets[first : first + together])
-            whole, possible = self.evaluated(codes, masses), self.possible(codes)
-            for own in (slice(start, start + size) for start in range(0, len(codes), size)):
-                arrays = (whole.features, whole.base, whole.gap, *whole.trained)
-                features, base, gap, *trained = (np.ascontiguousarray(each[:, own]) for each in arrays)
-                yield Support(features, base, gap, trained, masses * (possible[own] + 1e-9))
+            batch = sets[first : first + together]
+            records, end = self._records(np.vstack([codes for codes, _ in batch])), 0
+            base, positive = np.hsplit(self.evidence.contributions(records), 2)
+            arrays = [base, positive - base, self.regression.design(records)]
+            arrays += [query.design(records) for _, query, _ in self.evidence.trainings]
+            for _, masses in batch:
+                own = slice(end, end := end + len(masses))
+                base, gap, features, *trained = (np.ascontiguousarray(each[:, own]) for each in arrays)
+                yield Support(features, base, gap, trained, masses)
 
-    def completed(self, codes: Floats, masses: Floats, rng: np.random.Generator) -> Support:
-        """These points, and a little mass on what they miss, so that no possible result is ruled out."""
-        broad = self.decoded(rng.random((_BROAD_POINTS, codes.shape[1])))
-        points = np.vstack([codes, broad])
-        masses = np.append(masses, np.full(_BROAD_POINTS, _BROAD_MASS / _BROAD_POINTS))
-        support = self._merged(points, masses)
+    def completed(self, sets: Sequence[Points], rng: np.random.Generator) -> Iterator[Support]:
+        """Each set, with a little mass on what it misses, so that no possible result is ruled out."""
+        codes = self.decoded(rng.random((_BROAD_POINTS, len(self.attributes))))
+        broad = Points(codes, np.full(_BROAD_POINTS, _BROAD_MASS / _BROAD_POINTS))
+        sets = [self._merged(each, broad) for each in sets]
+        for points, support in zip(sets, self.evaluated(sets), strict=True):
+            yield self._with_rare(points, support, rng)
+
+    def _with_rare(self, points: Points, support: Support, rng: np.random.Generator) -> Support:
         if not (rare := _reaches(support) @ support.masses < _RARE_MASS).any():
             return support
         # Candidates are given points with more and more attributes redrawn, so the first that serve are
         # typical.
-        shape = (_CANDIDATES, codes.shape[1])
+        shape = (_CANDIDATES, len(self.attributes))
         redrawn = rng.random(shape) < np.linspace(0.1, 1, _CANDIDATES)[:, None]
-        candidates = np.where(redrawn, self.decoded(rng.random(shape)), rng.choice(points, _CANDIDATES))
+        candidates = np.where(redrawn, self.decoded(rng.random(shape)), rng.choice(points.codes, _CANDIDATES))
         candidates = candidates[self.possible(candidates)]
         added = np.zeros(len(candidates))
-        for reached in _reaches(self.evaluated(candidates, added))[rare]:
+        for reached in _reaches(next(self.evaluated([Points(candidates, added)])))[rare]:
             if reached.any() and added[reached].sum() < _RARE_MASS / 2:
                 chosen = np.flatnonzero(reached)[:_RARE_POINTS]
                 added[chosen] += _RARE_MASS / len(chosen)
-        return self._merged(np.vstack([points, candidates[added > 0]]), np.append(masses, added[added > 0]))
+        return next(self.evaluated([self._merged(points, Points(candidates[added > 0], added[added > 0]))]))
 
-    def _merged(self, codes: Floats, masses: Floats) -> Support:
+    def _merged(self, *sets: Points) -> Points:
+        """The distinct points that are possible."""
+        codes, masses = map(np.concatenate, zip(*sets, strict=True))
         possible = self.possible(codes)
         distinct, which = np.unique(codes[possible], axis=0, return_inverse=True)
         if not len(distinct):
             raise UnsupportedError(
                 "the domain excludes nearly every record. Give public rows, or fewer exclusions."
             )
-        return self.evaluated(distinct, np.bincount(which.reshape(-1), masses[possible]).astype(np.float64))
+        return Points(distinct, np.bincount(which.reshape(-1), masses[possible]).astype(np.float64))
 
     def read_public(self, public: pd.DataFrame | None) -> tuple[Floats, Floats]:
         """The public rows as points; and the labelled ones' features, negated for the negative label."""
         regression, label = self.regression, self.regression.label
         codes, signed = np.empty((0, len(self.attributes))), np.empty((len(regression.terms), 0))
-        records = public_features(regression.domain, label, public)
-        if public is None or records is None:
+        if public is None:
             return codes, signed
+        if not isinstance(public, pd.DataFrame):
+            raise InputError(
+                f"public is {show(public)}; give a pandas DataFrame with a column for each feature."
+            )
         with naming("public"):
+            records = Records(regression.domain, public.drop(columns=label, errors="ignore"))
             codes = np.empty((len(public), len(self.attributes)))
             for column, (name, attribute) in enumerate(self.attributes.items()):
                 if isinstance(attribute, Labels):

@@ -10,7 +10,7 @@ from bayesdp.inference.logistic.kernels.algebra import combine
 
 
 class Prior(NamedTuple):
-    # Takes the coefficients to independent t variables with these degrees of freedom, or to normals.
+    # Takes the coefficients to a standard multivariate t with these degrees of freedom, or to normals.
     whitening: Floats
     freedom: float
     rows: Floats  # (coefficients, labelled rows), negated where the label is 0
@@ -32,12 +32,12 @@ def log_prior(prior: Prior, position: Floats, gradient: Floats) -> float:
             total, product = total - math.log(product), 1.0
     for i in range(len(prior.rows) if len(gradient) else 0):
         gradient[i] = dot(margins, prior.rows[i])
+    squares, pull = 0.0, 1.0
     for i in range(len(prior.whitening)):
-        score = dot(prior.whitening[i], position)
-        if prior.freedom < math.inf:
-            total -= (prior.freedom + 1) / 2 * math.log(1 + score * score / prior.freedom)
-            score *= (prior.freedom + 1) / (prior.freedom + score * score)
-        else:
-            total -= score * score / 2
-        add(prior.whitening[i], -score, gradient[: len(prior.rows)])
-    return total - math.log(product)
+        squares += dot(prior.whitening[i], position) ** 2
+    if prior.freedom < math.inf:
+        power = prior.freedom + len(prior.whitening)
+        squares, pull = power * math.log(1 + squares / prior.freedom), power / (prior.freedom + squares)
+    for i in range(len(prior.whitening)):
+        add(prior.whitening[i], -pull * dot(prior.whitening[i], position), gradient[: len(prior.rows)])
+    return total - squares / 2 - math.log(product)
