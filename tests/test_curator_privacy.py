@@ -21,7 +21,7 @@ from bayesdp.curator.ledger import Terms
 from bayesdp.curator.noise import SecureNoise
 from bayesdp.curator.totals import restricted, total_of
 from bayesdp.curator.training.objective import spherical_laplace
-from bayesdp.queries.standardised import StandardisedGradient
+from bayesdp.queries.standardised import StandardisedGradient, StandardisedMoments
 from bayesdp.records import Block, Schema
 
 DOMAIN = bd.Domain(k=range(-3, 6), x=bd.Continuous(-1, 2.3), y=[0, 1], big=range(2**40))
@@ -37,6 +37,7 @@ QUERIES = [
     bd.LogisticGradient("y", {"k": 0.3, "x": -2.0}, intercept=0.5),
     bd.SecondMoments("k", "x", intercept=True),
     StandardisedGradient("y", {"k": 0, "x": 0}, [[9, 1, 0], [0, 40, -3]], clip=30, intercept=True, norm=1),
+    *(StandardisedMoments(["k", "x"], [[9, 1, 0], [0, 40, -3]], clip=30, norm=norm) for norm in (1, 2)),
 ]
 ROWS = st.tuples(
     st.integers(-5, 8),

@@ -3,6 +3,7 @@
 regression    chooses the measurements, and fits them
 payment       one charge, shared among the measurements
 scales        each feature's centre and spread, from a small part of the budget
+whitening     their correlations, from another
 objective     objective perturbation
 descent       plain noisy gradient descent, as the baseline
 """

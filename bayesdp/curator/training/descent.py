@@ -7,7 +7,6 @@ import pandas as pd
 
 from bayesdp.curator.costs import Cost
 from bayesdp.curator.protected import Protected
-from bayesdp.curator.totals import total_of
 from bayesdp.curator.training.payment import Training
 from bayesdp.curator.training.regression import checked, number_of_rows
 from bayesdp.errors import positive, whole
@@ -30,6 +29,6 @@ def gradient_descent(
     for _ in range(steps):
         named = dict(zip(regression.features, weights, strict=False))
         query = LogisticGradient(label, named, intercept=weights[-1] if intercept else None)
-        gradient = training.measure(total_of(query, protected.domain, protected.terms), part).result
+        gradient = training.measure(query, part).result
         weights = weights + step_size * gradient / n
     return pd.Series(weights, index=regression.terms)

@@ -9,7 +9,7 @@ from bayesdp.curator.protected import Protected
 from bayesdp.curator.totals import Total, total_of
 from bayesdp.errors import UnsupportedError
 from bayesdp.observation import Observation
-from bayesdp.queries import Count
+from bayesdp.queries import Count, Query
 
 _SMALLEST = Fraction(1, 10**6)
 
@@ -37,7 +37,15 @@ class Training:
         self._left -= part
         return share(self._cost, part)
 
-    def measure(self, total: Total, part: Fraction) -> Observation:
+    @property
+    def norm(self) -> int:
+        """The norm of a row's term that the noise is sized to: L2 for Gaussian noise, or else L1."""
+        return 2 if self._cost.rho else 1
+
+    def measure(self, what: Query | Total, part: Fraction) -> Observation:
+        total = (
+            what if isinstance(what, Total) else total_of(what, self.protected.domain, self.protected.terms)
+        )
         observation = Request(self.protected, total, self.take(part)).answer(self.grant)
         self.observations.append(observation)
         return observation

@@ -18,7 +18,7 @@ from bayesdp.grid import Records
 from bayesdp.inference.arguments import checked_draws, checked_seed
 from bayesdp.inference.logistic.evidence import Evidence
 from bayesdp.inference.logistic.fitting import fit_logistic
-from bayesdp.inference.logistic.regression import DEFAULT_SCALE, Regression, regression_of
+from bayesdp.inference.logistic.regression import Regression, regression_of
 from bayesdp.inference.logistic.result import LogisticPosterior
 from bayesdp.inference.logistic.support import Space
 from bayesdp.queries import Count
@@ -35,7 +35,6 @@ _ENOUGH_PUBLIC_ROWS = 30
 # The optimum's error grows as terms**1.5 / (rows ε). Below this inverse, noise swamps all but the first-order
 # effects, and the gradient at zero gives those with half the noise, as every residual there is 1/2.
 _STRONG = 40
-_NARROW = 1.5
 
 
 def logistic_regression(
@@ -49,13 +48,11 @@ def logistic_regression(
     draws: int,
     seed: int | None,
 ) -> LogisticPosterior:
-    regression = checked(protected, label, features, intercept, prior_scale, public)
+    regression = checked(protected, label, features, intercept, prior_scale)
     draws, _ = checked_draws(draws), checked_seed(seed)
     rows = _public_features(regression, public)
     training = Training(protected, cost, f"logistic regression of {label}")
-    scales = _measure(training, regression, rows)
-    if prior_scale is None and rows is None:  # the fit scales its own prior to public rows
-        prior_scale = _prior_scales(regression, scales)
+    _measure(training, regression, rows)
     release = Release(protected.domain, training.observations, protected.terms.n)
     return fit_logistic(
         release,
@@ -79,7 +76,7 @@ def checked(
 ) -> Regression:
     """The model, once all that would stop its fit has been refused."""
     release = Release(protected.domain)
-    regression = regression_of(release, label, features, intercept, prior_scale, public)
+    regression = regression_of(release, label, features, intercept, prior_scale)
     Space(release, regression, Evidence(release, label)).read_public(public)
     at_zero = dict.fromkeys(regression.features, 0.0)
     gradient = LogisticGradient(label, at_zero, intercept=intercept or None, clip=1.0)
@@ -98,11 +95,10 @@ def number_of_rows(training: Training) -> float:
     protected = training.protected
     if protected.terms.n is not None:
         return max(protected.terms.n, 1)
-    total = total_of(Count(), protected.domain, protected.terms)
-    return max(float(training.measure(total, _FOR_COUNT).result), 1)
+    return max(float(training.measure(Count(), _FOR_COUNT).result), 1)
 
 
-def _measure(training: Training, regression: Regression, public: Floats | None) -> Scales:
+def _measure(training: Training, regression: Regression, public: Floats | None) -> None:
     domain, names, intercept = regression.domain, regression.features, regression.intercept
     features, n = [feature(domain, name) for name in names], number_of_rows(training)
     power = n * training.epsilon_per_row()
@@ -118,28 +114,16 @@ def _measure(training: Training, regression: Regression, public: Floats | None) 
         scales = Scales.of_bounds(features, domain)
 
     basis = scales.basis(intercept)
+    basis = basis.whitened_by(training, names, n) if public is None else basis.whitened_on(public)
+
     # The clip is below most rows' terms, so that each uses all the sensitivity that is paid for.
-    clip = (float(scales.sizes.sum()) + intercept) / 5
+    clip = float(np.linalg.norm([*basis.sizes, intercept], training.norm)) / 5
+    at_zero = dict.fromkeys(names, 0.0)
     query = StandardisedGradient(
-        regression.label, dict.fromkeys(names, 0.0), basis, clip=clip, intercept=intercept, norm=1
+        regression.label, at_zero, basis.rows, clip=clip, intercept=intercept, norm=training.norm
     )
     # An optimum alone does not say whether it is the data's or the noise's, so some goes to the gradient.
-    training.measure(
-        total_of(query, domain, training.protected.terms), _FOR_GRADIENT if strong else training.left
-    )
+    training.measure(query, _FOR_GRADIENT if strong else training.left)
     if strong:
-        data_norm = 1.05 * float(np.linalg.norm(scales.sizes)) or 1.0
-        release_optimum(training, regression.label, names, intercept, basis, data_norm, n)
-    return scales
-
-
-def _prior_scales(regression: Regression, scales: Scales) -> Floats | None:
-    """The default prior takes a feature to fill its bounds. Widen it for one that was found not to."""
-    features = [feature(regression.domain, name) for name in regression.features]
-    assumed = Scales.of_bounds(features, regression.domain).widths
-    numeric = [each.level is None for each in features]
-    narrowness = np.where(numeric, np.maximum(assumed / scales.widths, 1), 1)
-    if narrowness.max(initial=1) < _NARROW:
-        return None
-    slopes = np.diag(regression.prior_root)[: len(features)] * narrowness
-    return np.append(slopes, [math.hypot(DEFAULT_SCALE, *slopes * scales.means)] * regression.intercept)
+        data_norm = 1.05 * float(np.linalg.norm(basis.sizes)) or 1.0
+        release_optimum(training, regression.label, names, intercept, basis.rows, data_norm, n)

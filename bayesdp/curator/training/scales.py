@@ -8,8 +8,9 @@ from fractions import Fraction
 import numpy as np
 
 from bayesdp.arrays import Floats
-from bayesdp.curator.totals import span_of, sum_of, total_of
+from bayesdp.curator.totals import span_of, sum_of
 from bayesdp.curator.training.payment import Training
+from bayesdp.curator.training.whitening import Basis
 from bayesdp.domain import Domain, size_of
 from bayesdp.mechanisms import Additive
 from bayesdp.observation import Observation
@@ -48,24 +49,16 @@ class Scales:
         unseen = (high - low) / math.sqrt(values.shape[1]) / 2
         return Scales(values.mean(axis=1), values.std(axis=1), np.maximum(_least_floors(features), unseen))
 
-    @property
-    def widths(self) -> Floats:
-        return np.hypot(self.sds, self.floors)
-
-    def basis(self, intercept: bool) -> Floats:
-        """The rows that take the terms to features of about unit size, uncorrelated with any constant."""
-        widths = self.widths
+    def basis(self, intercept: bool) -> Basis:
+        """Takes the terms to features of about unit size, uncorrelated with any constant."""
+        widths = np.hypot(self.sds, self.floors)
         scaling, centre = np.diag(1 / widths), self.means / widths
+        sizes = np.maximum(self.sds, self.floors / 2) / widths
         if intercept:
-            return np.column_stack([scaling, -centre])
+            return Basis(np.column_stack([scaling, -centre]), sizes)
         # With no constant the mean cannot be taken off, so its direction is shrunk.
         length = math.sqrt(1 + centre @ centre)
-        return np.asarray(scaling - np.outer(centre, centre / widths) / (length * (1 + length)))
-
-    @property
-    def sizes(self) -> Floats:
-        """Each feature's sd in that basis."""
-        return np.asarray(np.maximum(self.sds, self.floors / 2) / self.widths)
+        return Basis(scaling - np.outer(centre, centre / widths) / (length * (1 + length)), sizes)
 
 
 def _bounds(features: Sequence[Feature]) -> Floats:
@@ -114,7 +107,7 @@ def measure_scales(training: Training, features: Sequence[Feature], n: float, pa
             mean, noise = mean_of(name)
         else:
             if name not in tables:
-                tables[name] = training.measure(total_of(Histogram(name), domain, terms), part)
+                tables[name] = training.measure(Histogram(name), part)
             mean, noise = tables[name].result[each.level] / n, _sd(tables[name]) / n
         mean = means[index] = min(max(_shrunk(mean, noise, means[index], (high - low) / 3), low), high)
         most = math.sqrt((mean - low + noise / 2) * (high - mean + noise / 2))
