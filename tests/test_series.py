@@ -47,9 +47,10 @@ def exact_moments(release, noise):
         evidence[outlook, temper] = joint[0].sum()
         moments.append(np.stack([joint @ counts, joint @ counts**2]) / joint[0].sum())
     weights = evidence / levels.TEMPERS
-    shares = weights / weights.sum(axis=1, keepdims=True) / levels.OUTLOOKS
-    mean, square = np.tensordot(shares.reshape(-1), moments, 1)
-    return mean, np.sqrt(square - mean**2), np.log(weights.sum(axis=1).mean())
+    weights = ladder.homes[:, :, None] * weights
+    totals = weights.sum(axis=(1, 2), keepdims=True)
+    mean, square = np.tensordot((weights / totals).mean(axis=0).reshape(-1), moments, 1)
+    return mean, np.sqrt(square - mean**2), np.log(totals.mean())
 
 
 def test_draws_follow_the_model(monkeypatch):

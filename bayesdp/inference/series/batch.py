@@ -33,14 +33,14 @@ class Batch:
         states = len(levels.chances)
         self._room = np.full(states, -1), np.zeros((states, BINS + 1)), np.zeros((states, GUIDES), np.int64)
 
-    def _filter(self, member: int, outlook: int, temper: int) -> float:
+    def _filter(self, member: int, home: int, temper: int) -> float:
         levels = self._levels
         return filter_forward(
             self._results[member],
             self._evidence.emissions,
             levels.scatters[temper],
-            levels.rests[outlook],
-            levels.moves[outlook, temper],
+            levels.rests[home],
+            levels.moves[home, temper],
             levels.strides[temper],
             levels.jumps[temper],
             self._ahead,
@@ -48,16 +48,16 @@ class Batch:
         )
 
     def log_likelihoods(self) -> Floats:
-        """An array (members, outlooks, tempers)."""
+        """An array (members, homes, tempers)."""
         shape = len(self._results), OUTLOOKS, TEMPERS
         logs = np.reshape([self._filter(*case) for case in np.ndindex(shape)], shape)
         return np.asarray(logs + self._evidence.log_scales[self._results].sum(axis=1)[:, None, None])
 
-    def rungs(self, member: int, outlook: int, temper: int, seeds: Seeds) -> Ints:
+    def rungs(self, member: int, home: int, temper: int, seeds: Seeds) -> Ints:
         """Draws of the level, as (steps, draws)."""
         levels, rungs = self._levels, np.empty((len(self._ahead), len(seeds)), np.int64)
-        self._filter(member, outlook, temper)
-        moves = levels.moves[outlook, temper]
+        self._filter(member, home, temper)
+        moves = levels.moves[home, temper]
         sample_backward(self._ahead, self._filtered, moves, levels.strides[temper], seeds, rungs)
         return rungs
 

@@ -18,11 +18,17 @@ from bayesdp.posterior import REPLICA_DRAWS, About
 _BATCHES_AT_ONCE = 8
 
 
+def _picked(chances: Floats, rows: Ints, bits: Array) -> Ints:
+    """A column for each of these rows, by its chances and 64 random bits."""
+    return np.asarray((chances.cumsum(axis=1)[rows, :-1] <= bits[:, None] / 2.0**64).sum(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class SeriesDraws:
     grid: Grid
     levels: Levels
-    # The chance of each (series, outlook, temper).
+    # The chance of each (series, outlook, home), and of each (series, home, temper).
+    homes: Floats
     tempers: Floats
     # Each draw's outlook, and its tide at each step.
     outlooks: Ints
@@ -108,14 +114,14 @@ class SeriesCounts:
         if self.kind == "prior":
             rungs = np.random.default_rng(fit.key).integers(height, size=self.draws)
             return rng.poisson(levels.values[rungs], (steps, self.draws)), rungs
-        seeds = rng.bit_generator.random_raw((len(fit.outlooks), 2))[self.chosen]
-        outlooks, seeds, chances = fit.outlooks[self.chosen], seeds[:, 0].copy(), seeds[:, 1] / 2.0**64
-        tempers = (fit.tempers[series].cumsum(axis=1)[outlooks, :-1] <= chances[:, None]).sum(axis=1)
-        cases, states = outlooks * TEMPERS + tempers, np.empty((steps, self.draws), np.int64)
+        bits = rng.bit_generator.random_raw((len(fit.outlooks), 3))[self.chosen]
+        homes = _picked(fit.homes[series], fit.outlooks[self.chosen], bits[:, 1])
+        cases = homes * TEMPERS + _picked(fit.tempers[series], homes, bits[:, 2])
+        seeds, states = bits[:, 0].copy(), np.empty((steps, self.draws), np.int64)
         surfaces = levels.surfaces[levels.panel.result_of[series]]
         for case in np.unique(cases).tolist():
-            (outlook, temper), alike = divmod(case, TEMPERS), np.flatnonzero(cases == case)
-            rungs = batch.rungs(member, outlook, temper, own := seeds[alike])
+            (home, temper), alike = divmod(case, TEMPERS), np.flatnonzero(cases == case)
+            rungs = batch.rungs(member, home, temper, own := seeds[alike])
             place_states(
                 rungs, surfaces, self._tides, alike, levels.scatters[temper] * height, height, states
             )

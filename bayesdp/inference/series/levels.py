@@ -25,21 +25,24 @@ OUTLOOKS, _LEAST_MEDIAN, _MOST_MEDIAN = 8, 1 / 300, 3
 # of it.
 _NOTHING, _DORMANT = 1e-9, np.array([0.95, 0.7, 0.2, 0.05, 0.02, 0.02, 0.02, 0.02])
 # The sd of a level's logarithm; and a share that all outlooks give to levels from about the threshold up.
-_LOG_SD, _FLAT = 1.0, 0.25
+_LOG_SD, _FLAT, _STEEPNESS = 1.0, 0.25, 4
+# The odds that a series keeps a home of its own, at each median over the threshold.
+_OWN_HOME = 0.003
 # Counts are negative binomial about the level, with one of these shapes, or else are outliers.
-SHAPES, OUTLIER_SHAPE, _OUTLIERS = np.array([100.0, 16.0, 3.0, 0.6, 30.0, 30.0]), 0.5, 0.01
-# In the last two scatters, a share of the steps are idle: they are outliers about a fraction of the level.
-IDLE, DIMMED = np.array([0, 0, 0, 0, 0.3, 0.8]), np.array([1, 1, 1, 1, 0.15, 1e-9])
+SHAPES, OUTLIER_SHAPE, _OUTLIERS = np.array([100.0, 16.0, 3.0, 0.6, 30.0, 30.0, 30.0]), 0.5, 0.01
+# In the last three scatters, a share of the steps are idle: they are outliers about a fraction of the level.
+IDLE, DIMMED = np.array([0, 0, 0, 0, 0.3, 0.8, 0.92]), np.array([1, 1, 1, 1, 0.15, 1e-9, 1e-9])
 # The chance of a lone spike, which owes nothing to the level.
 _SPIKES = 1e-3
 # How a level moves: the chance of a step each way, and of a step down as a burst fades; a step's length in
 # rungs; and the chance of a jump. With each, the scatters that it may have, as indices of SHAPES.
 _MOTIONS = {
-    (0.003, 0, 1, 0.001): (0, 1, 2, 3, 5),
-    (0.08, 0, 1, 0.005): (0, 1, 2, 3, 4, 5),
+    (0.003, 0, 1, 0.001): (0, 1, 2, 3, 5, 6),
+    (0.08, 0, 1, 0.005): (0, 1, 2, 3, 4, 5, 6),
     (0.15, 0, 1, 0.05): (0, 1, 2),
     (0.3, 0, 2, 0.01): (0, 1, 2),
     (0.1, 0.6, 2, 0.03): (0, 1, 2),
+    (0.1, 0.6, 2, 0.005): (1,),
 }
 # A series keeps one temper: a scatter and a motion.
 SCATTER, _MOVE, _FADE, _STRIDE, _JUMP = np.array(
@@ -63,7 +66,7 @@ class Evidence:
 
 
 class Levels:
-    """`rests[outlook]` is the law of a first level, and of one after a jump."""
+    """`rests[home]` is the law of a first level, and of one after a jump. Each outlook has a home."""
 
     def __init__(self, panel: Panel) -> None:
         low, high = np.log(panel.threshold * _LOWEST), np.log(2 * panel.top)
@@ -75,13 +78,18 @@ class Levels:
         flat = softmax(np.minimum(logs - np.log(panel.threshold), 0))
         hidden = (1 - _DORMANT[:, None]) * softmax(-(scores**2) / 2, axis=1)
         hidden[:, 0] += _DORMANT
-        self.rests: Floats = (1 - _FLAT) * hidden + _FLAT * flat
+        # This share stops short under the threshold, or even the lowest outlook would take a series that
+        # was seen once to lie just under it.
+        self.rests: Floats = (1 - _FLAT) * hidden + _FLAT * flat**_STEEPNESS / np.sum(flat**_STEEPNESS)
+        # (outlook, home). A series whose levels can be seen may return to those, whatever the outlook.
+        homes = np.eye(OUTLOOKS) + _OWN_HOME * (medians >= panel.threshold)
+        self.homes: Floats = homes / homes.sum(axis=1, keepdims=True)
         rung = logs[1] - low
         # For each suppressed result, the place on the ladder from which the tide measures depth.
         self.surfaces: Floats = (np.log(_SURFACE * panel.thresholds) - low) / rung
         self.scatters, self.strides = SCATTER.astype(np.int64), _STRIDE.astype(np.int64)
         self.jumps: Floats = _JUMP.copy()
-        # (outlook, temper, down or stay or up, rung). Steps follow Metropolis's rule, for the outlook's law.
+        # (home, temper, down or stay or up, rung). Steps follow Metropolis's rule, for the home's law.
         self.moves: Floats = np.zeros((OUTLOOKS, TEMPERS, 3, len(logs)))
         for temper, stride in enumerate(self.strides):
             ratio = self.rests[:, stride:] / self.rests[:, :-stride]
