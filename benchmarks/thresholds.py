@@ -119,6 +119,31 @@ def many(options):
     _compare(options, [DECILES] * options.runs)
 
 
+def _expected_error(records, values, q, scale, grid):
+    """Of the exponential mechanism on the gaps between the records, or of permute-and-flip on a grid."""
+    if grid is None:
+        errors = np.abs(np.arange(len(records) + 1) - q * len(records))
+        weights = np.diff([values.low, *records, values.high]) * np.exp(-errors / scale)
+        return np.average(errors, weights=weights)
+    errors = np.abs(records.searchsorted(np.linspace(*_bounds(values), grid)) - q * len(records))
+    # A candidate that is visited at a uniform time wins if it stops, and no earlier one has.
+    stops, (times, weights) = np.exp((errors.min() - errors) / scale), np.polynomial.legendre.leggauss(200)
+    passed = np.log1p(-np.outer(stops, (times + 1) / 2))
+    return np.average(errors, weights=stops * (np.exp(passed.sum(axis=0) - passed) @ weights))
+
+
+def expected(options):
+    """Exact mean error in rank of one decile of floats: with no candidates, and then on each grid."""
+    print(f"{'':24}" + "".join(f"{grid or 'none':>8}" for grid in (None, *GRIDS)))
+    floats = islice(_data_sets(None), 2)
+    for (name, records, values), epsilon, replace in product(floats, options.epsilon, (False, True)):
+        scales = {q: (2 if replace else 2 * max(q, 1 - q)) / epsilon for q in DECILES}
+        error = partial(_expected_error, np.sort(records), values)
+        means = [np.mean([error(*each, grid) for each in scales.items()]) for grid in (None, *GRIDS)]
+        title = f"{name:9}{epsilon:<4g}{'replace' if replace else 'add/remove':11}"
+        print(title + "".join(f"{mean:8.2f}" for mean in means))
+
+
 def needs(options):
     """Records needed at epsilon = 1, accuracy 0.05 and failure 0.05; for RecPrefix, delta = 1e-6."""
     tasks = {
@@ -170,7 +195,7 @@ def enough(options):
         )
 
 
-SECTIONS = {section.__name__: section for section in (one, many, needs, enough)}
+SECTIONS = {section.__name__: section for section in (one, many, expected, needs, enough)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -12,7 +12,7 @@ from bayesdp.curator.noise import Noise
 from bayesdp.curator.protected import Protected
 from bayesdp.curator.thresholds.allowance import Allowance
 from bayesdp.curator.thresholds.lines import Sample
-from bayesdp.curator.thresholds.orders import Bins, Floats, Order
+from bayesdp.curator.thresholds.orders import Bins, Order, Reals
 from bayesdp.curator.thresholds.quantiles import swing
 from bayesdp.domain import Domain
 from bayesdp.errors import InputError, TooLargeError
@@ -71,7 +71,7 @@ def ballot_of(order: Order, candidates: Sequence[Any] | None, allowance: Allowan
         return None
     if candidates is None:
         bins = order.each_value(MAX_RECORDED_CANDIDATES)
-    elif isinstance(order, Floats):
+    elif isinstance(order, Reals):
         bins = order.nearest(candidates)  # a table of counts cannot tell a float from the next
     else:
         below, through = zip(*map(order.around, candidates), strict=True)

@@ -18,6 +18,7 @@ from bayesdp.curator.thresholds.trees import Tree
 from bayesdp.domain import Domain
 from bayesdp.errors import InputError, naming, probability, show, whole
 from bayesdp.mechanisms import Neighbors
+from bayesdp.mechanisms.privacy import checked_neighbors
 from bayesdp.queries import Quantile, col
 
 Task: TypeAlias = Literal["interior_point", "median", "quantile", "quantiles", "cdf", "threshold_classifier"]
@@ -47,8 +48,6 @@ def records_needed(
     with naming("records_needed"):
         if task not in get_args(Task):
             raise InputError(f"task is {show(task)}; give one of {', '.join(get_args(Task))}.")
-        if neighbors not in get_args(Neighbors):
-            raise InputError(f"neighbors is {show(neighbors)}; give 'add/remove' or 'replace'.")
         if (q is None) == (task in ("quantile", "quantiles")):
             raise InputError(
                 f"q is {show(q)}; give it for 'quantile' and 'quantiles', and for no other task."
@@ -56,7 +55,7 @@ def records_needed(
         attribute = range(whole("values", values, 1)) if isinstance(values, int | float) else values
         order = order_of(col("values"), Domain(values=attribute), None)
         cost, rows = Cost.stated(epsilon, delta, rho), whole("max_rows", max_rows, 1)
-        allowance = Allowance.stated(cost, rows, neighbors, method)
+        allowance = Allowance.stated(cost, rows, checked_neighbors(neighbors), method)
         accuracy, failure = probability("accuracy", accuracy), probability("failure", failure)
         if method == "recprefix" and failure < (least := RECPREFIX_FAILURE * (1 + (task == "cdf"))):
             raise InputError(

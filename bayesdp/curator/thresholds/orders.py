@@ -86,7 +86,7 @@ class Order:
         return Bins(lasts, labels, self.column.cut([-math.inf, *middles, math.inf], labels))
 
 
-class Floats(Order):
+class Reals(Order):
     def __init__(self, column: Column, interval: Continuous) -> None:
         self.column, self.line, self._interval = column, FloatLine(interval), interval
 
@@ -158,7 +158,7 @@ def order_of(column: Column, domain: Domain, where: Condition | None) -> Order:
     attribute = domain[column.name]
     if column.steps or not isinstance(attribute, range | Continuous):
         return Labelled(column, domain, where)
-    return Integers(column, attribute) if isinstance(attribute, range) else Floats(column, attribute)
+    return Integers(column, attribute) if isinstance(attribute, range) else Reals(column, attribute)
 
 
 def line_of(values: range) -> Line:

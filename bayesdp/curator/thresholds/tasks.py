@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdp.arrays import Array
 from bayesdp.curator.costs import at_least, exact
-from bayesdp.curator.measuring import ComposedObservation, FromParts
+from bayesdp.curator.measuring import composed
 from bayesdp.curator.protected import Grant, Protected
 from bayesdp.curator.thresholds import cdf
 from bayesdp.curator.thresholds.allowance import Allowance
@@ -169,15 +169,10 @@ def cdf_observation(
         raise UnsupportedError(
             "it has too many values to list. Give bins, as in Cdf(col(name).cut(edges)), or use curator.cdf."
         )
-    query, terms = Cdf(order.column, protected.where, normalize=normalize), protected.terms
+    query = Cdf(order.column, protected.where, normalize=normalize)
     found = _over_bins(protected, order, bins, allowance, str(query))
     result = pd.Series(found.shares * (1 if normalize else max(found.total, 0)), order.index(bins.labels))
-    stated: dict[str, Any] = {
-        "neighbors": terms.neighbors,
-        "max_rows": terms.max_rows,
-        **allowance.cost.keywords(),
-    }
-    return ComposedObservation(query, FromParts(), result=result, parts=found.observations, **stated)
+    return composed(protected, query, allowance.cost, result, found.observations)
 
 
 def threshold_classifier(
