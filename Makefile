@@ -37,7 +37,6 @@ lint: $(VENV)/.installed-dev
 
 calibrate: $(VENV)/.installed-bench
 	$(RUN) -m benchmarks.calibrate $(ARGS)
-	$(RUN) -m benchmarks.overlap_sbc
 
 bench: $(VENV)/.installed-bench
 	$(RUN) -m benchmarks.speed $(ARGS)

@@ -1,52 +1,19 @@
-"""Coverage and test error of fit_logistic: python -m benchmarks.logistic_accuracy SECTION... [--adult CSV]"""
+"""Test error of logistic regression: python -m benchmarks.logistic_accuracy SECTION... [--adult CSV]"""
 
 import argparse
 import warnings
-from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
-import pandas as pd
 
 import bayesdp as bd
-from benchmarks.logistic_data import Skewed, box, descend, frame, labels, ordinary_fit, with_constant
+from benchmarks.logistic_data import adult, box, descend, frame, labels, ordinary_fit, with_constant
 
 DRAWS, STEPS, PUBLIC_ROWS, TEST_ROWS = 1000, 5, 500, 4000
-RATES, TUNING_RUNS = 2.0 ** np.arange(-2, 8), 40
-WARNED = Counter()
-
-
-def _fit(observations, x, public, **options):
-    release = bd.Release(box(x.shape[1]), observations, n=len(x))
-    with warnings.catch_warnings(record=True, action="always") as raised:
-        model = bd.fit_logistic(release, "y", public=frame(public), draws=DRAWS, seed=1, **options)
-    WARNED.update(["fits", *(warning.category.__name__ for warning in raised)])
-    return model
-
-
-def coverage(arguments):
-    print("| Public rows | ε | 90% intervals cover | Standard error | RMSE | Last iterate's RMSE |")
-    for rows, epsilon in [(rows, epsilon) for rows in (PUBLIC_ROWS, 0) for epsilon in (0.1, 0.3, 1, 3)]:
-        covered, misses = [], []
-        for run in range(arguments.runs * (4 if rows else 1)):
-            rng = np.random.default_rng([run, rows, round(10 * epsilon)])
-            features, truth = Skewed.random(5, rng), rng.normal(0, 1.5, 6)
-            x = features.draw(16_000, rng)
-            noise = bd.Laplace(6 * STEPS / epsilon)
-            observations, last = descend(x, labels(x, truth, rng), noise, STEPS, 3, rng)
-            coef = _fit(observations, x, features.draw(rows, rng), prior_scale=1.5).coef
-            lower, upper = coef.interval(0.9)
-            covered.append(np.mean((lower < truth) & (truth < upper)))
-            misses.append([coef.mean - truth, last - truth])
-        error, (ours, theirs) = (
-            np.std(covered) / np.sqrt(len(covered)),
-            np.sqrt(np.square(misses).mean((0, 2))),
-        )
-        print(
-            f"| {rows} | {epsilon} | {np.mean(covered):.1%} | {error:.1%} | {ours:.2f} | {theirs:.2f} |",
-            flush=True,
-        )
+# Descent's step sizes, and diffprivlib's C.
+RATES, STRENGTHS, TUNING_RUNS = 2.0 ** np.arange(-2, 8), 10.0 ** np.arange(-3, 1.5, 0.5), 20
 
 
 @dataclass(frozen=True)
@@ -66,7 +33,7 @@ class Task:
 
     def _rows(self, count, rng):
         if self.name == "Adult":
-            x, y = _adult(self.adult)
+            x, y = adult(self.adult)
             halves = [rng.choice(np.flatnonzero(y == side), -(-count // 2), replace=False) for side in (0, 1)]
             chosen = rng.permutation(np.concatenate(halves))[:count]
             return x[chosen], y[chosen]
@@ -79,91 +46,122 @@ class Task:
         x /= np.linalg.norm(x, axis=1, keepdims=True)
         return x, (x @ direction > 0) ^ ((np.abs(x @ direction) < 0.1) & (rng.random(count) < 0.2))
 
-    def train(self, x, y, epsilon, steps, rate, rng):
-        noise = bd.Laplace(self.bound * steps / epsilon)
-        return descend(x, y, noise, steps, rate, rng, intercept=self.name == "Adult")
+    @property
+    def intercept(self):
+        return self.name == "Adult"
 
-    def error(self, x, y, weights):
-        return np.mean((with_constant(x, self.name == "Adult") @ weights > 0) != y)
+    def descend(self, x, y, epsilon, rate, rng, steps=STEPS):
+        return descend(
+            x, y, bd.Laplace(self.bound * steps / epsilon), steps, rate, rng, intercept=self.intercept
+        )
+
+    def error(self, x, y, fitted):
+        """Of some weights, or of a posterior, in percent."""
+        if isinstance(fitted, np.ndarray):
+            return 100 * np.mean((with_constant(x, self.intercept) @ fitted > 0) != y)
+        return 100 * np.mean(fitted.predict(frame(x)) != y)
+
+    def ordinary(self, x, y):
+        return ordinary_fit(with_constant(x, self.intercept), y, 100)[0]
+
+
+def _last_iterate(task, x, y, epsilon, rate, seed, steps=STEPS):
+    return task.descend(x, y, epsilon, rate, np.random.default_rng([1, seed]), steps)[1]
+
+
+def _diffprivlib(task, x, y, epsilon, strength, seed):
+    from diffprivlib.models import LogisticRegression
+
+    # It is told the features' true bound for free.
+    bound = 1.0 if task.name == "CM2" else x.shape[1] ** 0.5
+    options = {"C": strength, "fit_intercept": task.intercept, "random_state": seed}
+    model = LogisticRegression(epsilon=epsilon, data_norm=bound, **options).fit(x, y)
+    return np.append(model.coef_, model.intercept_ if task.intercept else [])
 
 
 @cache
-def _adult(path):
-    rows = pd.read_csv(path)
-    columns = rows[["age", "education-num", "hours-per-week", "capital-gain", "sex"]].to_numpy(float)
-    return 2 * columns / [84, 15, 98, 99, 1] - 1, rows["income>50K"].to_numpy()
-
-
-@cache
-def _best_rate(task, epsilon, steps):
-    """The step size with the least test error for the last iterate, on runs that are not used again."""
-    errors = np.zeros(len(RATES))
+def _tuned(peer, task, epsilon, *others):
+    """The peer's setting with the least test error, on runs that are not used again."""
+    settings, errors = RATES if peer is _last_iterate else STRENGTHS, []
     for run in range(TUNING_RUNS):
-        x, y, _, test_x, test_y = task.split(np.random.default_rng([0, run]), 0)
-        for index, rate in enumerate(RATES):
-            last = task.train(x, y, epsilon, steps, rate, np.random.default_rng([1, run]))[1]
-            errors[index] += task.error(test_x, test_y, last)
-    return RATES[errors.argmin()]
+        x, y, _, *test = task.split(np.random.default_rng([0, run]), 0)
+        errors.append([task.error(*test, peer(task, x, y, epsilon, each, run, *others)) for each in settings])
+    return settings[np.mean(errors, axis=0).argmin()]
 
 
-def _compare(task, epsilon, steps, public_rows, runs):
-    """Mean test errors: the last iterate, inference with each number of public rows, and non-private."""
-    rate, errors, intercept = _best_rate(task, epsilon, steps), [], task.name == "Adult"
-    for run in range(runs):
-        rng = np.random.default_rng([2, run])
-        x, y, public, test_x, test_y = task.split(rng, max(public_rows))
-        observations, last = task.train(x, y, epsilon, steps, rate, rng)
-        models = [_fit(observations, x, public[:rows], intercept=intercept) for rows in public_rows]
-        inferred = [np.mean(model.predict(frame(test_x)) != test_y) for model in models]
-        ordinary = ordinary_fit(with_constant(x, intercept), y, 100)[0]
-        errors.append([task.error(test_x, test_y, last), *inferred, task.error(test_x, test_y, ordinary)])
-    errors = 100 * np.array(errors)
-    means, gaps = errors.mean(axis=0), (errors - errors[:, :1]).std(axis=0) / np.sqrt(runs)
-    inference = [f"{mean:.2f} ± {gap:.2f}" for mean, gap in zip(means[1:-1], gaps[1:-1], strict=True)]
-    cells = [task.name, epsilon, steps, f"{rate:g}", f"{means[0]:.2f}", *inference, f"{means[-1]:.2f}"]
+def _row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def _tasks(arguments):
-    tasks = [Task("SYNTH", 1000, 4), Task("CM2", 17_500, 10**0.5), Task("Adult", 16_000, 6, arguments.adult)]
-    return [task for task in tasks if task.name != "Adult" or task.adult]
+def _report(task, fits, runs, public_rows, *titles):
+    """Mean test errors, with the standard error of each one's difference from the first."""
+    errors = []
+    for run in range(runs):
+        x, y, public, *test = task.split(rng := np.random.default_rng([2, run]), public_rows)
+        errors.append(
+            [task.error(*test, each) for each in (*fits(x, y, public, run, rng), task.ordinary(x, y))]
+        )
+    errors = np.array(errors)
+    means, doubts = errors.mean(axis=0), (errors - errors[:, :1]).std(axis=0) / np.sqrt(runs)
+    others = (f"{mean:.2f} ± {doubt:.2f}" for mean, doubt in zip(means[1:-1], doubts[1:-1], strict=True))
+    _row(task.name, *titles, f"{means[0]:.2f}", *others, f"{means[-1]:.2f}")
 
 
-def _header(public_rows):
-    inference = " | ".join(f"Inference, {rows} public rows" for rows in public_rows)
-    print(f"| Data | ε | Steps | Step size | Last iterate | {inference} | Non-private |")
+def _after_descent(tasks, epsilons, step_counts, public_rows, runs):
+    inference = (f"Inference, {rows} public rows" for rows in public_rows)
+    _row("Data", "ε", "Steps", "Step size", "Last iterate", *inference, "Non-private")
+    for task, epsilon, steps in product(tasks, epsilons, step_counts):
+        rate = _tuned(_last_iterate, task, epsilon, steps)
+
+        def fits(x, y, public, run, rng, task=task, epsilon=epsilon, steps=steps, rate=rate):
+            observations, last = task.descend(x, y, epsilon, rate, rng, steps)
+            release = bd.Release(box(x.shape[1]), observations, n=len(x))
+            options = {"intercept": task.intercept, "draws": DRAWS, "seed": run}
+            return last, *(bd.fit_logistic(release, public=frame(public[:m]), **options) for m in public_rows)
+
+        _report(task, fits, runs, max(public_rows), epsilon, steps, f"{rate:g}")
 
 
-def table(arguments):
-    _header(public_rows := (0, PUBLIC_ROWS))
-    for task in _tasks(arguments):
-        for epsilon in (0.1, 1):
-            _compare(task, epsilon, STEPS, public_rows, arguments.runs)
+def table(tasks, given):
+    _after_descent(tasks, (0.1, 1), [STEPS], (0, PUBLIC_ROWS), given.runs)
 
 
-def steps(arguments):
-    _header([PUBLIC_ROWS])
-    for task in _tasks(arguments)[::2]:
-        for count in (1, 2, 5, 10, 20):
-            _compare(task, 1, count, [PUBLIC_ROWS], arguments.runs)
+def steps(tasks, given):
+    _after_descent(tasks, [1], (1, 2, 5, 10, 20), [PUBLIC_ROWS], given.runs)
 
 
-def public(arguments):
-    _header(public_rows := (0, 10, 30, 100, 500, 2000))
-    _compare(_tasks(arguments)[-1], 1, STEPS, public_rows, arguments.runs)
+def public(tasks, given):
+    _after_descent(tasks, [1], [STEPS], (0, 10, 30, 100, 500, 2000), given.runs)
+
+
+def curator(tasks, given):
+    """With n public, and replace neighbours, under which a descent's noise doubles."""
+    _row("Data", "ε", "Ours", "Descent", *["diffprivlib"] * given.diffprivlib, "Non-private")
+    for task, epsilon in product(tasks, (0.1, 1)):
+
+        def fits(x, y, public, run, rng, task=task, epsilon=epsilon):
+            rows, domain = frame(x, y), box(x.shape[1])
+            holder = bd.SimulatedCurator(rows, domain, epsilon, n=len(x), neighbors="replace", seed=run)
+            yield holder.logistic_regression("y", epsilon, intercept=task.intercept, draws=DRAWS, seed=run)
+            for peer, own in [(_last_iterate, epsilon / 2), (_diffprivlib, epsilon)][: 1 + given.diffprivlib]:
+                yield peer(task, x, y, own, _tuned(peer, task, own), TUNING_RUNS + run)
+
+        _report(task, fits, given.runs, 0, epsilon)
 
 
 def main():
-    sections = {section.__name__: section for section in (coverage, table, steps, public)}
+    sections = {section.__name__: section for section in (table, steps, public, curator)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=sections)
+    parser.add_argument("--data", nargs="+", default=["SYNTH", "CM2", "Adult"])
     parser.add_argument("--adult", help="adult.csv, from the data folder of github.com/ryan112358/mbi")
+    parser.add_argument("--diffprivlib", action="store_true", help="it must be importable")
     parser.add_argument("--runs", type=int, default=50)
-    arguments = parser.parse_args()
-    for name in arguments.sections:
-        sections[name](arguments)
-        print(dict(WARNED), "\n")
-        WARNED.clear()
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    tasks = [Task("SYNTH", 1000, 4), Task("CM2", 17_500, 10**0.5), Task("Adult", 16_000, 6, given.adult)]
+    for name in given.sections:
+        sections[name]([t for t in tasks if t.name in given.data and (t.name != "Adult" or t.adult)], given)
 
 
 if __name__ == "__main__":

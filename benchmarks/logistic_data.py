@@ -1,6 +1,7 @@
 """Simulated populations and private training runs, for the logistic benchmarks and tests."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,14 @@ class Skewed:
         shared, own = (rng.gamma(4, 0.5, (rows, 1)) - 2), rng.standard_normal((rows, len(self.centre)))
         mixed = np.sqrt(self.correlation) * shared + np.sqrt(1 - self.correlation) * own
         return np.clip(self.centre + self.spread * mixed, -1, 1)
+
+
+@cache
+def adult(path):
+    """Five features of UCI Adult, as mbi codes it, in [-1, 1]; and whether the income is high."""
+    rows = pd.read_csv(path)
+    columns = rows[["age", "education-num", "hours-per-week", "capital-gain", "sex"]].to_numpy(float)
+    return 2 * columns / [84, 15, 98, 99, 1] - 1, rows["income>50K"].to_numpy()
 
 
 def gradient(x, y, weights, clip=None):

@@ -11,7 +11,6 @@ from bayesdp.convergence import mean_ess
 from bayesdp.inference import counts
 from bayesdp.inference.counts import engine, store
 from bayesdp.mechanisms import ExponentialMechanism
-from benchmarks import overlap_sbc, sbc
 
 FLAT, NOISE = bd.Dirichlet(1), bd.Gaussian(10)
 SQUARE = bd.Domain(a=range(2), b=range(2))
@@ -65,11 +64,6 @@ def test_a_large_survey_agrees_with_the_exact_engine():
     release, query = bd.Release(bd.Domain(x=range(4)), survey), bd.Histogram("x")
     chained = drawn(counts.fit(release, FLAT, 2000, np.random.SeedSequence(1)), query)
     assert distance(chained, bd.fit(release, prior=FLAT, seed=1).ask(query).draws) < 4.5
-
-
-@pytest.mark.parametrize("scenario", ["alpha 0.1", "sigma 0.01"])
-def test_the_truth_ranks_uniformly_among_the_draws(scenario):
-    assert overlap_sbc.calibrate(10, [scenario]).min(axis=None) > sbc.THRESHOLD
 
 
 def test_ten_million_records_need_no_more_sweeps_than_a_thousand():

@@ -5,7 +5,8 @@ import pytest
 
 import bayesdp as bd
 from bayesdp import col
-from benchmarks.accuracy import score
+from benchmarks.calibrate.harness import run
+from benchmarks.calibrate.real import of_histogram, on_each
 
 
 def sparse_histograms():
@@ -19,13 +20,14 @@ def sparse_histograms():
 
 @pytest.mark.parametrize("ordered", [True, False], ids=["bins", "labels"])
 def test_it_beats_the_raw_release_and_covers_where_dirichlet_one_does_not(ordered):
-    settings = {"ordered": ordered, "repeats": 8, "draws": 400}
-    learned = score(sparse_histograms(), 0.1, **settings).loc["mean"]
-    assert learned["cell RMSE gain"] > 2
-    assert learned["sum RMSE / raw"] < 1 and learned["width / raw"] < 1
+    def outcome(prior):
+        options = {"epsilon": 0.1, "ordered": ordered, "prior": prior}
+        return run(on_each("sparse", sparse_histograms(), of_histogram, 8, **options))
+
+    learned = outcome(None)
+    assert learned.ratios["cell RMSE"] < 0.5 and (learned.ratios < 1).all()
     # One release's coverage has an sd of about 0.15, so 0.8 is three standard errors below 0.9.
-    assert learned["sums cover"] > 0.8
-    assert score(sparse_histograms(), 0.1, prior=bd.Dirichlet(1), **settings).loc["mean", "sums cover"] < 0.5
+    assert learned.coverage[0] > 0.8 and outcome(bd.Dirichlet(1)).coverage[0] < 0.5
 
 
 def test_every_margin_of_a_table_is_covered():

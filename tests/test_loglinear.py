@@ -1,12 +1,11 @@
 """The log-linear engine against importance sampling from the model that it approximates."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 import bayesdp as bd
 from bayesdp import col
+from benchmarks.calibrate.counts import log_linear_shares
 
 SCALES = [0.8, 0.5, 0.3]
 # The bounds that docs/overlapping-tables.md states, beyond Monte Carlo error.
@@ -16,27 +15,11 @@ SLAB = bd.Domain(a=["x", "y"], b=range(3))
 A, B = col("a") == "x", col("b")
 
 
-def prior_shares(release, scales, size, rng):
-    """Effects drawn for every cell of each term, as labels or as a random walk, and centred."""
-    shape, logs = release.grid.shape, 0
-    for term in itertools.product([False, True], repeat=len(shape)):
-        if any(term):
-            effects = rng.normal(0, scales[sum(term) - 1], (size, *np.where(term, shape, 1)))
-            for axis, attribute in enumerate(release.grid.axes.values(), 1):
-                if term[axis - 1]:
-                    walk = effects.cumsum(axis) * np.sqrt(6 / shape[axis - 1])
-                    effects = walk if attribute.ordered else effects
-                    effects = effects - effects.mean(axis, keepdims=True)
-            logs = logs + effects
-    shares = np.exp(logs).reshape(size, -1) * release.grid.possible
-    return shares / shares.sum(axis=1, keepdims=True)
-
-
 def exact_moments(release, totals, scales=SCALES, size=300_000):
     """The mean and sd of each cell, and the effective number of draws behind them."""
     rng = np.random.default_rng(0)
     tables = rng.multinomial(
-        rng.integers(*totals, size, endpoint=True), prior_shares(release, scales, size, rng)
+        rng.integers(*totals, size, endpoint=True), log_linear_shares(release.grid, scales, size, rng)
     )
     distinct, times = np.unique(
         tables @ (totals[1] + 1) ** np.arange(tables.shape[1]), return_index=True, return_counts=True

@@ -8,7 +8,6 @@ from scipy.signal import lfilter
 import bayesdp as bd
 from bayesdp import col
 from bayesdp.io.wikimedia import read_wikimedia
-from benchmarks.files import coverage
 
 
 def extract(*rows):
@@ -189,10 +188,3 @@ def test_lost_rows_are_noticed():
 def test_mistakes(row, keywords, message):
     with pytest.raises(bd.InputError, match=message):
         read_wikimedia(extract(("2024-01-01", "FR", "Tea", 95), row), **keywords)
-
-
-@pytest.mark.parametrize("kind", ["heavy tail", "quiet, with bursts"])
-def test_totals_with_suppressed_cells_are_covered_where_zeros_fall_short(kind):
-    found = coverage(kind, series=24, days=120, repeats=4, draws=160)
-    # A release's coverage has an sd of about 0.05, so 0.85 is two standard errors below 0.9.
-    assert found["series by month"] > 0.85 and found["zero-fill bias"] < -0.15
