@@ -1,7 +1,6 @@
 """The curator's logistic regression, where nothing public says how the features are distributed."""
 
 import numpy as np
-import pytest
 
 import bayesdp as bd
 from bayesdp.queries.standardised import StandardisedMoments

@@ -157,6 +157,8 @@ class Modes(NamedTuple):
     offset: Floats
     # (coefficients, modes): how the coefficients' prior carries them along with each.
     drifts: Floats
+    # Standard normals, which perturb the points' shares as their Dirichlet would.
+    wobbles: Floats
 
 
 def improved(problem: Problem, support: Support, estimate: Estimate, modes: Modes | None = None) -> Pilot:
@@ -164,14 +166,16 @@ def improved(problem: Problem, support: Support, estimate: Estimate, modes: Mode
     evidence, size, (low, high) = problem.evidence, len(support.features), problem.evidence.n_range
     reduction = reduced(evidence, support, estimate)
     loadings, shares = reduction.loadings, reduction.spread_shares
-    scores, offset, drifts = modes or Modes(np.empty((0, len(shares))), np.empty(0), np.empty((size, 0)))
+    none = Modes(np.empty((0, len(shares))), np.empty(0), np.empty((size, 0)), np.zeros(len(shares)))
+    scores, offset, drifts, wobbles = modes or none
     moments = _moments(support, reduction, estimate)
+    spread = growth(estimate.n, support.masses.sum())
     levers = estimate.n * (moments.centred * shares) @ scores.T + moments.jacobian[:, :size] @ drifts
     expected = moments.totals @ loadings
     misses = np.clip(expected, evidence.low, evidence.high) + problem.perturbation - expected
     # Far from a result, the modes' derivatives mislead, so it counts as noisier until it is nearly met.
     distrust = _DISTRUST * misses**2 if modes else 0
-    misses += levers @ offset @ loadings
+    misses += (levers @ offset + moments.centred @ (wobbles * np.sqrt(spread * shares))) @ loadings
     # An interval that holds its expected value says little.
     inside = (evidence.low < expected) & (expected < evidence.high)
     variances = (

@@ -21,19 +21,19 @@ from bayesdp.inference.logistic.support import Points, Space, Support
 from bayesdp.inference.logistic.weighing import plausible
 
 # There is one more scenario than these pairs. Their number is odd, so that thinning by two keeps them all.
-_PAIRS, _FEW_PAIRS, _LARGE = 23, 7, 600_000
-_POINTS = 512
+_PAIRS, _FEW_PAIRS, _LARGE = 23, 7, 300_000
 # A step changes the points' log density by at most this, in root mean square, for each normal or by any one
 # mode; and the last step by less than the next share of that.
 _MOVES, _LONGEST_MOVE, _SETTLED = 15, 0.7, 0.2
-# While it is fitted, and then at most, a copula is worth this many times `copula_worth`. A looser Dirichlet
-# lets the curvature come near singular, which no smooth distribution does, and the coefficients then have
-# far too heavy tails.
-_FITTING, _TRUSTED = 3, 10
+# What a copula is worth, in multiples of `copula_worth`: while it is fitted, and then. A loose Dirichlet lets
+# the features come near collinear, and gradients alone cannot rule that out. A perturbed objective's optimum
+# does, and would get far too heavy tails from it.
+_FITTING, _LOOSE, _TRUSTED = 3, 0.5, 10
+_POINTS = {_LOOSE: 256, _TRUSTED: 512}
 
 
 def copula_worth(problem: Problem) -> int:
-    """The least that a copula is worth, in records. So many public rows take its place."""
+    """About what a copula is worth, in records. So many public rows take its place."""
     return max(30, 4 * len(problem.whitening))
 
 
@@ -44,6 +44,7 @@ class _Scenario:
     problem: Problem
     # The perturbed mean of the prior, in units of its scales.
     centre: Floats
+    wobbles: Floats
     around: Neighbourhood
     offset: Floats
     # The coefficients, in the same units, and the number of records.
@@ -65,7 +66,7 @@ class _Scenario:
         problem = self.problem.with_prior(root, self.centre)
         estimate = Estimate(root @ self.standard, self.n, support.shares)
         drifts = regression.drifts(support.features, support.shares, estimate.coefficients) @ scores.T
-        pilot = improved(problem, support, estimate, Modes(scores, self.offset, drifts))
+        pilot = improved(problem, support, estimate, Modes(scores, self.offset, drifts, self.wobbles))
         step = pilot.offset - self.offset
         together = (step @ scores).std() / math.sqrt(len(root))
         length = max(together, np.abs(step * scores.std(axis=1)).max()) / _LONGEST_MOVE
@@ -101,7 +102,8 @@ def imputed(
 ) -> tuple[list[Pilot], str]:
     """A pilot for each scenario, and what they assume."""
     copula, regression = Copula(space), space.regression
-    points = max(_POINTS, 16 * copula.size)
+    trust = _TRUSTED if any(source.is_objective for source in problem.evidence.sources) else _LOOSE
+    points = max(_POINTS[trust], 12 * copula.size)
     masses = np.full(points, copula_worth(problem) / points)
     rows, size = copula.normals(public), len(problem.whitening)
     start = Normal(np.zeros(copula.size), np.eye(copula.size))
@@ -110,18 +112,18 @@ def imputed(
     (support,) = space.completed([Points(copula.points(around.latent(offset)), masses)], rng)
     first = settle(problem, support, first_estimate(problem, support)).estimate
     plain = _Scenario(
-        problem, np.zeros(size), around, offset, problem.whitening @ first.coefficients, first.n
+        problem, np.zeros(size), np.zeros(points), around, offset, problem.whitening @ first.coefficients, first.n
     )
     _fit([plain], copula, masses)
     scenarios = [plain, *_pairs(plain, copula, rows, rng)]
     _fit(scenarios[1:], copula, masses)
 
-    masses, pilots = np.append(_TRUSTED * masses, np.ones(len(public))), []
+    masses, pilots = np.append(trust * masses, np.ones(len(public))), []
     fitted = [Points(np.vstack([copula.points(each.latent()), public]), masses) for each in scenarios]
     for each, support in zip(scenarios, space.completed(fitted, rng), strict=True):
         own = problem.with_prior(root := regression.root_given(support.features, support.shares))
         pilot = settle(own, support, Estimate(root @ each.standard, each.n, support.shares))
-        if (doubt := min(_surprise(pilot), _TRUSTED)) > 1:  # no copula fits this release
+        if (doubt := min(_surprise(pilot), trust / _LOOSE)) > 1:  # no copula fits this release
             pilot = settle(own, replace(support, masses=support.masses / doubt), pilot.estimate)
         pilots.append(pilot)
     pilots = plausible(pilots, float(np.median([each.freedom for each in scenarios])))
@@ -160,6 +162,7 @@ def _pairs(plain: _Scenario, copula: Copula, rows: Floats, rng: np.random.Genera
     for wildness in rng.permutation((np.arange(pairs) + 0.5) / pairs):
         normal, centre = copula.draw(wildness, rng), rng.standard_normal(len(turn))
         normals = _even_normals(len(latent), copula.size, rng)
+        wobbles = rng.standard_normal(len(latent))
         noise = rng.standard_normal(evidence.size) * np.sqrt(evidence.variance)
         for sign, mean, own, points in (
             (1, centre, normal, normals),
@@ -167,4 +170,4 @@ def _pairs(plain: _Scenario, copula: Copula, rows: Floats, rng: np.random.Genera
         ):
             problem = replace(plain.problem, perturbation=sign * noise)
             around = copula.around(own, rows, points, wildness, rng)
-            yield _Scenario(problem, mean, around, around.nearest(latent), plain.standard, plain.n)
+            yield _Scenario(problem, mean, sign * wobbles, around, around.nearest(latent), plain.standard, plain.n)
