@@ -88,7 +88,8 @@ class ThresholdTasks:
                     f"q has {asked.q.size:,} shares; the limit is {MAX_QUANTILES:,}. Use curator.cdf."
                 )
             values = tasks.quantiles(protected, order, asked, allowance)
-        return pd.Series(order.index(values), pd.Index(asked.q.reshape(-1), name="q"), name=order.column.name)
+        found = order.index(values)
+        return pd.Series(found, pd.Index(asked.q.reshape(-1), name="q"), found.dtype, found.name)
 
     def cdf(
         self,
