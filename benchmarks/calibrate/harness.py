@@ -16,7 +16,9 @@ MASS, LEAST_COVERAGE = 0.9, 0.85
 # A correct engine has a p-value below this, in any scenario, in fewer than one run in 400.
 LEAST_P = 1e-5
 # A control is tried this many times at once, until it is caught.
-_CONTROL_BATCH, _MOST_CONTROLS = 4, 120
+_CONTROL_BATCH = 2
+# The most tries, where ranks are tested and where coverage is.
+_MOST_CONTROLS = {True: 120, False: 24}
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def run(scenario, replications=None, seed=0):
 def catch_control(scenario, seed=0):
     """How many replications it took for the negative control to fail, or None if it never did."""
     found = []
-    while len(found) < _MOST_CONTROLS:
+    while len(found) < _MOST_CONTROLS[scenario.from_prior]:
         found += [_replicate(scenario, len(found) + step, True, seed) for step in range(_CONTROL_BATCH)]
         if _outcome(scenario, found).fails:
             return len(found)

@@ -10,12 +10,11 @@ from benchmarks.calibrate.harness import Scenario, Trial, with_truth
 from benchmarks.logistic_data import Skewed, adult, box, descend, frame, labels
 
 DRAWS, STEPS, PRIOR_SCALE = 200, 5, 1.5
-# The control gives this share of the records a label at random, which the model does not allow for.
-_SCRAMBLED = 0.6
 
 
 def _labels(x, truth, wrong, rng):
-    return np.where(rng.random(len(x)) < _SCRAMBLED * wrong, rng.random(len(x)) < 0.5, labels(x, truth, rng))
+    """The control's are the wrong way round."""
+    return labels(x, truth, rng) ^ wrong
 
 
 def _descent_fit(x, y, noise, public, rng, **options):

@@ -14,7 +14,7 @@ _LONGEST_LIST = 30
 # How many public rows a draw from the prior is worth.
 _PRIOR_ROWS = 2
 # Of the log of the spread that all numbers share. Bounds are often loose.
-_COMMON_SD = 0.65
+_COMMON_SD = 1.1
 # A scenario shears at most this many pairs of normals; and gives way as if it were at least this wild.
 _MOST_PAIRS, _TAMEST = 500, 0.3
 
@@ -129,7 +129,7 @@ class Copula:
         """At a wildness of 0 the features are centred, independent and equally spread; at 1, far from it."""
         size = self.size
         common = _COMMON_SD * rng.standard_normal()
-        spreads = 0.5 * np.exp(common + 0.5 * wildness * rng.standard_normal(size))
+        spreads = 0.35 * np.exp(common + 0.5 * wildness * rng.standard_normal(size))
         sds = np.where(self._is_label, 1.0, spreads)
         # Up to three factors explain a share of each feature's variance.
         factors, shared = rng.standard_normal((size, rng.integers(1, 4))), 0.95 * wildness

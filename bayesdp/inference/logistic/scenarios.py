@@ -42,12 +42,12 @@ class _Scenario:
     """A copula on its way to agreeing with a perturbed release."""
 
     problem: Problem
-    # The perturbed mean of the prior, in units of its scales.
+    # The perturbations of the prior's mean, in units of its scales, and of the points' shares.
     centre: Floats
     wobbles: Floats
     around: Neighbourhood
     offset: Floats
-    # The coefficients, in the same units, and the number of records.
+    # The coefficients, in units of the prior's scales, and the number of records.
     standard: Floats
     n: float
     moves: int = 0
@@ -111,9 +111,8 @@ def imputed(
     offset = np.zeros(len(around.sds))
     (support,) = space.completed([Points(copula.points(around.latent(offset)), masses)], rng)
     first = settle(problem, support, first_estimate(problem, support)).estimate
-    plain = _Scenario(
-        problem, np.zeros(size), np.zeros(points), around, offset, problem.whitening @ first.coefficients, first.n
-    )
+    standard = problem.whitening @ first.coefficients
+    plain = _Scenario(problem, np.zeros(size), np.zeros(points), around, offset, standard, first.n)
     _fit([plain], copula, masses)
     scenarios = [plain, *_pairs(plain, copula, rows, rng)]
     _fit(scenarios[1:], copula, masses)
@@ -170,4 +169,6 @@ def _pairs(plain: _Scenario, copula: Copula, rows: Floats, rng: np.random.Genera
         ):
             problem = replace(plain.problem, perturbation=sign * noise)
             around = copula.around(own, rows, points, wildness, rng)
-            yield _Scenario(problem, mean, sign * wobbles, around, around.nearest(latent), plain.standard, plain.n)
+            yield _Scenario(
+                problem, mean, sign * wobbles, around, around.nearest(latent), plain.standard, plain.n
+            )

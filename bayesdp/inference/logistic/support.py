@@ -16,8 +16,9 @@ from bayesdp.inference.logistic.regression import Regression
 from bayesdp.queries.features import classes, feature, outcomes
 from bayesdp.release import Release
 
-# Points from all over the domain, and the public rows that they are worth in all.
-_BROAD_POINTS, _BROAD_MASS = 32, 0.25
+# Points from all over the domain, and the public rows that they are worth in all. A larger share than
+# this would widen features that fill little of their bounds.
+_BROAD_POINTS, _BROAD_MASS, _BROAD_SHARE = 32, 0.25, 5e-4
 # An entry that less mass than this bears on gets as much again, on a few points of its own.
 _RARE_MASS, _RARE_POINTS, _CANDIDATES = 0.5, 3, 2000
 _VALUES_AT_ONCE = 2**20
@@ -126,7 +127,8 @@ class Space:
     def completed(self, sets: Sequence[Points], rng: np.random.Generator) -> Iterator[Support]:
         """Each set, with a little mass on what it misses, so that no possible result is ruled out."""
         codes = self.decoded(rng.random((_BROAD_POINTS, len(self.attributes))))
-        broad = Points(codes, np.full(_BROAD_POINTS, _BROAD_MASS / _BROAD_POINTS))
+        mass = min(_BROAD_MASS, _BROAD_SHARE * sets[0].masses.sum()) or _BROAD_MASS
+        broad = Points(codes, np.full(_BROAD_POINTS, mass / _BROAD_POINTS))
         sets = [self._merged(each, broad) for each in sets]
         for points, support in zip(sets, self.evaluated(sets), strict=True):
             yield self._with_rare(points, support, rng)
