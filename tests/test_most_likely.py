@@ -4,9 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.optimize import linprog
 
 import bayesdp as bd
 from bayesdp import col, most_likely
+from bayesdp.errors import TooLargeError
+from bayesdp.inference.likeliest import corners, overlap
 from bayesdp.mechanisms import FoldedDiscreteLaplace
 
 H = bd.Histogram
@@ -147,3 +151,42 @@ def test_conflicts_and_unbounded_likelihoods_are_explained():
         most_likely(bd.Release(LINE, bd.Observation(bd.Linear([2, 4, 6, 8]), bd.Exact(), result=7)))
     with pytest.raises(bd.InputError, match="Give n="):
         most_likely(bd.Release(LINE, bd.Observation(bd.Count(), bd.Laplace(scale=1).clamp(0, 5), result=5)))
+
+
+@pytest.mark.parametrize("share", [0.005, 0.03, 0.3])
+def test_a_program_started_on_few_cells_reaches_the_optimum_of_all(share):
+    rng = np.random.default_rng(0)
+    matrix = sparse.csc_array(1.0 * (rng.random((30, 2000)) < 0.3))
+    costs, target, ones = rng.random(2000), matrix @ rng.random(2000) / 50, np.ones(2000)
+    found = corners.cheapest(costs, matrix, target, 0 * ones, ones, rng.random(2000) < share)
+    expected = linprog(costs, A_eq=matrix, b_eq=target, bounds=(0, 1), method="highs-ds")
+    assert found.x == pytest.approx(expected.x, abs=1e-6)
+    assert found.reduced_costs == pytest.approx(expected.lower.marginals + expected.upper.marginals, abs=1e-6)
+
+
+def all_pairs(table):
+    domain, rng = bd.Domain(dict(zip("abc", map(range, table.shape), strict=True))), np.random.default_rng(0)
+    return bd.Release(
+        domain, [observe(domain, *each, table, rng) for each in pairs(bd.DiscreteLaplace(scale=3))]
+    )
+
+
+def test_wide_overlapping_tables_reach_the_linear_programs_bound():
+    release = all_pairs(np.random.default_rng(0).poisson(2, (14, 14, 14)))
+    matrix = sparse.vstack([m.matrix for m in release.measurements])
+    results, errors = (
+        np.concatenate([m.result for m in release.measurements]),
+        sparse.eye_array(matrix.shape[0]),
+    )
+    costs = np.append(np.zeros(14**3), np.ones(2 * len(results)))
+    bound = linprog(
+        costs, A_eq=sparse.hstack([matrix, errors, -errors]), b_eq=results, method="highs-ipm"
+    ).fun
+    assert np.abs(matrix @ np.ravel(most_likely(release)) - results).sum() == pytest.approx(bound)
+
+
+def test_only_entangled_results_count_towards_the_limit():
+    with pytest.raises(TooLargeError, match=r"4,801 results overlap.*effort=3"):
+        most_likely(all_pairs(np.ones((40, 40, 40), int)))
+    hierarchy = [sparse.kron(sparse.eye_array(4096 >> k), np.ones((1, 1 << k))) for k in range(13)]
+    assert overlap.entangled(sparse.vstack(hierarchy, format="csr")) == 0

@@ -6,21 +6,19 @@ by concavity is the true maximum.
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+from scipy.optimize import Bounds, LinearConstraint, milp
 
 from bayesdp.arrays import Floats, Ints
+from bayesdp.inference.likeliest.corners import TIE, Corner, cheapest, interruptible
 
-# Slopes, and values of the objective, that differ by less than this are ties.
-TIE = 1e-7
 _STEEPEST = 1e11
 _MOST_ROUNDS = 40
+_CELLS_PER_ROW = 4
 # At an effort of 1, a search's branches times its matrix's entries.
 _WORK = 4e6
 
@@ -115,9 +113,13 @@ class Program(NamedTuple):
     def table(self, solution: Floats) -> Floats:
         return np.asarray(np.maximum(self.origin + solution[: len(self.origin)], 0))
 
-    def relaxed(self) -> Any:
-        bounds = np.stack([self.least, self.most], axis=1)
-        return interruptible(linprog, -self.gains, A_eq=self.matrix, b_eq=self.target, bounds=bounds)
+    def relaxed(self) -> Corner | None:
+        """A corner has no more cells above 0 than rows, so a sample of the cells is tried first."""
+        cells = len(self.origin)
+        free = np.count_nonzero(self.most[:cells] > self.least[:cells])
+        chances = np.random.default_rng(0).random(cells)
+        likely = (self.origin > 0) | (chances * free < _CELLS_PER_ROW * len(self.target))
+        return cheapest(-self.gains, self.matrix, self.target, self.least, self.most, likely)
 
     def whole(self, effort: float, *constraints: LinearConstraint, **options: float) -> Any:
         return interruptible(
@@ -134,20 +136,6 @@ class Optimum(NamedTuple):
     table: Floats
     # All the tables that are as good.
     ties: Region
-
-
-def interruptible(solver: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """HiGHS does not look for Ctrl-C, so it runs on a thread that can be left behind."""
-    outcome: Future[Any] = Future()
-
-    def solve() -> None:
-        try:
-            outcome.set_result(solver(*arguments, **options))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    Thread(target=solve, daemon=True).start()
-    return outcome.result()
 
 
 def work_limit(matrix: sparse.sparray, effort: float) -> dict[str, float]:
@@ -169,12 +157,12 @@ def maximise(
     for _ in range(rounds):
         chords = objective.chords(region, near)
         program = Program.of(region, chords, origin)
-        if (found := program.relaxed()).status:
+        if (found := program.relaxed()) is None:
             break
         origin, cells = program.table(found.x), len(origin)
         near, rows = region.matrix @ origin, len(region.low)
         # By complementary slackness, the ties are where every variable with a reduced cost stays put.
-        held = np.abs(found.lower.marginals + found.upper.marginals) > TIE
+        held = np.abs(found.reduced_costs) > TIE
         least, most = np.where(held, found.x, program.least), np.where(held, found.x, program.most)
         low, high = (chords.centres + np.bincount(chords.rows, ends[cells:], rows) for ends in (least, most))
         ties = replace(region, low=low, high=high, most=program.origin + most[:cells])

@@ -7,19 +7,13 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.likeliest.programs import (
-    TIE,
-    Objective,
-    Program,
-    Region,
-    interruptible,
-    maximise,
-    offsets,
-    work_limit,
-)
+from bayesdp.inference.likeliest.corners import TIE, cheapest, interruptible
+from bayesdp.inference.likeliest.programs import Objective, Program, Region, maximise, offsets, work_limit
 from bayesdp.inference.likeliest.spreading import thresholds
 
 _CLOSE = 1e-3
+# A count this near its threshold may well be rounded the other way.
+_DOUBTFUL = 0.3
 _FEW_FRACTIONS, _OPEN_COUNTS = 100, 300
 # The shares of the counts that a search may round otherwise than the linear program did.
 _FREED = (0.05, 0.25, 1.0)
@@ -31,7 +25,7 @@ def rounded_mostly(region: Region, even: Floats) -> Floats | None:
     It is the corner that a linear program finds, so for nested sets, or two families of them, all are whole.
     """
     below, above = np.floor(even + _CLOSE), np.ceil(even - _CLOSE)
-    found = _between(region, below, above, thresholds(len(even)) - even + below)
+    found = _corner_between(region, below, above, thresholds(len(even)) - even + below)
     if found is not None:
         return found
     # Large counts make `even` inexact.
@@ -52,19 +46,37 @@ def round_within(region: Region, even: Floats, effort: float) -> Floats | None:
         freed = np.random.default_rng(0).random(len(even)) < share
         least = np.where(freed, np.minimum(below, np.floor(even + _CLOSE)), below)
         most = np.where(freed, np.maximum(above, np.ceil(even - _CLOSE)), above)
-        # With no objective, the solver's heuristics find a rounding far sooner.
-        if (found := _between(region, least, most, 0 * even, share * effort)) is not None:
+        if (found := _whole_between(region, least, most, share * effort)) is not None:
             return np.round(found)
     return None
 
 
-def _between(region: Region, least: Floats, most: Floats, costs: Floats, effort: float = 0) -> Floats | None:
-    """The cheapest table of the region within these bounds. With `effort` to search, it is a whole one."""
+def _corner_between(region: Region, least: Floats, most: Floats, costs: Floats) -> Floats | None:
+    """The cheapest table of the region within these bounds."""
+    most, rows = np.minimum(region.most, most), len(region.low)
+    if (least > most).any():
+        return None
+    # The variables are the changes to each count's cheaper bound, and then each row's change.
+    start = np.where(costs < 0, most, least)
+    reached, doubt = region.matrix @ start, np.where(least < most, np.abs(costs), np.inf)
+    found = cheapest(
+        np.pad(costs, (0, rows)),
+        sparse.hstack([region.matrix.tocsc(), -sparse.eye_array(rows)], format="csc"),
+        np.zeros(rows),
+        np.append(least - start, region.low - reached),
+        np.append(most - start, region.high - reached),
+        doubt < _DOUBTFUL,
+    )
+    return None if found is None else np.asarray(start + found.x[: len(start)])
+
+
+def _whole_between(region: Region, least: Floats, most: Floats, effort: float) -> Floats | None:
+    """A whole table of the region within these bounds. With no objective, heuristics find one far sooner."""
     reached = region.matrix @ least
     found = interruptible(
         milp,
-        costs,
-        integrality=effort > 0,
+        np.zeros(len(least)),
+        integrality=True,
         bounds=Bounds(0, np.minimum(region.most, most) - least),
         constraints=LinearConstraint(region.matrix, region.low - reached, region.high - reached),
         options=work_limit(region.matrix, effort),

@@ -12,6 +12,7 @@ from bayesdp.inference.counts.cells import Cells
 from bayesdp.inference.counts.feasibility import feasible_table
 from bayesdp.inference.counts.model import Model
 from bayesdp.inference.likeliest.climbing import climb
+from bayesdp.inference.likeliest.overlap import check_overlap
 from bayesdp.inference.likeliest.programs import Objective, Region, maximise, offsets
 from bayesdp.inference.likeliest.rounding import round_within, rounded_mostly, search_all, search_near
 from bayesdp.inference.likeliest.rows import Rows, is_concave, rows_of, stacked, total_rows
@@ -61,6 +62,7 @@ def _likeliest(parts: Mapping[str, Rows], weights: Floats, effort: float) -> tup
     rows = stacked(list(parts.values()))
     region, (likelihood, scale) = _region(rows), _likelihood(rows)
     _check_bounded(parts, rows)
+    check_overlap(rows.matrix, effort)
     near = np.nan_to_num(np.clip(0, *rows.peak.T))
     if (best := maximise(region, likelihood, near, np.zeros(len(weights)))) is None:
         return None
