@@ -164,6 +164,19 @@ class PrefixTree:
         values[self.leaves] = of_leaves
         return self._upward(values)
 
+    def pooled_root(self, weighted: Floats, precisions: Floats) -> float:
+        """The least-squares count of the root, from each node's own results.
+
+        `weighted` is a node's sum of its results times their precisions, which must be finite.
+        """
+        weighted, precisions = weighted.copy(), precisions.copy()
+        for parents, children in reversed(self._levels):
+            variances = 1 / precisions[children].reshape(len(parents), -1)
+            below = 1 / variances.sum(axis=1)
+            weighted[parents] += below * (weighted[children].reshape(variances.shape) * variances).sum(axis=1)
+            precisions[parents] += below
+        return float(weighted[0] / precisions[0])
+
     def path_sums(self, of_nodes: Array) -> Array:
         """Each node's total of a value for it and each node above it."""
         return self._downward(of_nodes.copy(), np.add)

@@ -208,6 +208,39 @@ def strings(options):
     print_table(pd.DataFrame(sum(tallies, [])).groupby(["Data", "From"], sort=False).mean().reset_index())
 
 
+def trips(options):
+    """Between the 300 largest places of the USA, by population. Questions are about origins alone."""
+    frame, rng, rows = (
+        places().query("countrycode == 'US'").nlargest(300, "population"),
+        np.random.default_rng(0),
+        [],
+    )
+    sides, stops = (
+        [bd.Continuous(-160, -60), bd.Continuous(15, 65)],
+        frame[["longitude", "latitude"]].to_numpy(),
+    )
+    domain = bd.Domain(dict(zip("abcd", 2 * sides, strict=True)))
+    for seed in range(options.seeds):
+        ends = rng.choice(300, (30_000, 2), p=frame["population"] / frame["population"].sum())
+        values = stops[ends].reshape(-1, 4)
+        curator = bd.SimulatedCurator(pd.DataFrame(values, columns=list("abcd")), domain, 1.0, seed=seed)
+        curator.prefixes(*"abcd", epsilon=1.0, depth=8)
+        posterior, covered = bd.fit(curator.release, draws=options.draws, seed=seed), []
+        for centre in values[: options.queries, :2]:
+            low, high = centre + np.outer([-1, 1], 5 * 20 ** -rng.random(2))
+            true = ((low <= values[:, :2]) & (values[:, :2] <= high)).all(axis=1).sum()
+            answer = posterior.ask(
+                bd.Count(col("a").between(low[0], high[0]) & col("b").between(low[1], high[1]))
+            )
+            covered.append(
+                [a <= true <= b for a, b in (answer.interval(0.9), np.quantile(answer.draws, [0.05, 0.95]))]
+            )
+        made = bd.most_likely(curator.release).values.sum(), len(bd.synthesize(curator.release))
+        rows.append([*np.mean(covered, axis=0), *(np.array(made) / len(values) - 1)])
+    columns = ["90% intervals cover", "Without the second prior", "Excess, most likely", "Excess, synthesize"]
+    print_table(pd.DataFrame([np.mean(rows, axis=0)], columns=columns).map("{:.1%}".format))
+
+
 def speed(options):
     """The noise is numpy's here. Secure noise adds its own time for each result."""
     frame, rng = places(), np.random.default_rng(0)
@@ -230,7 +263,7 @@ def speed(options):
 def main():
     parser, parts = (
         argparse.ArgumentParser(description=__doc__),
-        {"points": points, "strings": strings, "speed": speed},
+        {"points": points, "strings": strings, "trips": trips, "speed": speed},
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--histograms", type=Path, help="a folder with DPBench's *_2d.npy")

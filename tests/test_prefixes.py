@@ -191,7 +191,62 @@ def test_common_strings_are_found_and_none_is_invented(strings):
     found = bd.synthesize(strings)["w"].value_counts()
     assert found.to_dict() == pytest.approx({w: n for w, n in WORDS.items() if n > 10}, abs=40)
     every = bd.synthesize(strings, partial=True)
-    assert len(every) == np.sum(bd.most_likely(strings).values) and every["w_is_whole"].sum() == found.sum()
+    assert every["w"][every["w_is_whole"]].value_counts().equals(found)
+    total = sum(WORDS.values())
+    assert abs(len(every) - total) < 0.2 * (np.sum(bd.most_likely(strings).values) - total)
+
+
+@pytest.fixture(scope="module")
+def trips():
+    """Between 100 stations, of which a few are busy."""
+    rng, weights = np.random.default_rng(0), 1 / np.arange(1, 101)
+    stations = rng.random((100, 2))
+    ends = rng.choice(100, (10_000, 2), p=weights / weights.sum())
+    frame = pd.DataFrame(stations[ends].reshape(-1, 4), columns=list("abcd"))
+    curator = bd.SimulatedCurator(frame, bd.Domain(dict.fromkeys("abcd", bd.Continuous(0, 1))), 1.0, seed=0)
+    return stations, frame, measured(curator, *"abcd", epsilon=1.0, depth=7)
+
+
+def test_synthetic_points_are_as_many_as_least_squares_says(boxes, trips):
+    tree, own = tree_of(boxes), boxes.measurements[0]
+    inside = np.array([tree.sums(leaf) for leaf in np.eye(len(tree.leaves))]).T[tree.measured]
+    weights = np.sinh(0.5 / own.mechanism.scale)
+    leaves = np.linalg.lstsq(inside * weights[:, None], own.result * weights)[0]
+    assert len(bd.synthesize(boxes)) == pytest.approx(leaves.sum(), abs=1)
+    for total, expected in [(bd.Exact(), 2900), (bd.DiscreteLaplace(scale=0.01), 2900)]:
+        release = bd.Release(SQUARE, [*boxes.observations, bd.Observation(bd.Count(), total, result=2900)])
+        assert len(bd.synthesize(release)) == expected
+    assert len(bd.synthesize(bd.Release(SQUARE, boxes.observations, n=(0, 2800)))) == 2800
+    _, frame, release = trips
+    assert (
+        abs(len(bd.synthesize(release)) - len(frame))
+        < 300
+        < bd.most_likely(release).values.sum() - len(frame)
+    )
+
+
+def test_an_interval_for_origins_allows_for_a_station_in_many_leaves(trips):
+    stations, frame, release = trips
+    posterior, missed = bd.fit(release, draws=200, seed=0), []
+    for a, b in stations[:8]:
+        near = col("a").between(a - 0.02, a + 0.02) & col("b").between(b - 0.02, b + 0.02)
+        true = (frame["a"].between(a - 0.02, a + 0.02) & frame["b"].between(b - 0.02, b + 0.02)).sum()
+        answer = posterior.ask(bd.Count(near))
+        missed.append(
+            [max(true - high, 0) for high in (answer.interval()[1], np.quantile(answer.draws, 0.95))]
+        )
+    by_interval, by_draws = np.sum(missed, axis=0)
+    assert by_interval < by_draws / 3
+    parts = posterior.ask(bd.Histogram(col("a").cut([0, 0.3, 1]), col("b").cut([0, 0.7, 1])))
+    assert np.abs(parts._trusting.draws.sum(axis=(1, 2)) - posterior.ask(bd.Count()).draws).max() <= 2
+
+
+def test_an_answer_says_when_its_sd_is_not_to_be_quoted():
+    release = measured(words(counts={"common": 2000, "cousin": 60}), "w", epsilon=0.5, threshold=300)
+    posterior = bd.fit(release, draws=200, seed=0)
+    for word, is_hidden in [("cousin", True), ("common", False)]:
+        answer = posterior.ask(bd.Count(col("w") == word))
+        assert ("report the interval" in str(answer)) == is_hidden
 
 
 def test_any_prefix_gets_an_interval_and_answers_add_up(strings):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesdp.errors import InputError, show
 from bayesdp.inference import prefixes
+from bayesdp.inference.arguments import checked_executor
 from bayesdp.inference.maximum_likelihood import most_likely
 from bayesdp.inference.prefixes.posterior import TreePosterior
 from bayesdp.posterior import Posterior, check_rows, records_of
@@ -23,8 +24,10 @@ def synthesize(
 ) -> pd.DataFrame:
     """A row for each record: of a release's `most_likely` data set, or of one `draw` of a posterior.
 
-    From a tree of strings it gives only those that the release confirms. `partial` adds the other records,
-    as prefixes. `seed` fixes where in their boxes a release's points lie. It costs no privacy.
+    A tree's data set is the likeliest of those with the least-squares number of records, since empty leaves
+    would add their noise. From a tree of strings it gives only those that the release confirms. `partial`
+    adds the other records, as prefixes. `seed` fixes where in their boxes a release's points lie. It costs no
+    privacy.
     """
     if not isinstance(source, Release | Posterior):
         raise InputError(f"synthesize got {show(source)}; give a Release, or a posterior from fit.")
@@ -39,7 +42,9 @@ def synthesize(
         return source.synthetic(draw or 0)
     if draw is not None:
         raise InputError(f"draw is {show(draw)}, but a release has no draws. Give synthesize(fit(release)).")
-    best = most_likely(release, executor=executor)
     if prefixes.suits(release):
-        return best.synthetic(seed, partial=partial)
+        from bayesdp.inference.prefixes.likeliest import likeliest_records  # numba is slow to load
+
+        return likeliest_records(release, seed, partial, checked_executor(executor))
+    best = most_likely(release, executor=executor)
     return records_of(release.grid, check_rows(np.ravel(best)))

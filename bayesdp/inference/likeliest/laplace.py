@@ -82,17 +82,18 @@ def leaf_counts(
     weights: Array,
     overlap: int,
     executor: Executor | None,
+    total: int | None = None,
 ) -> tuple[Ints, float]:
     """The likeliest counts and their log-likelihood, on a tree whose parents come before their children.
 
     `nodes` has each measurement's nodes, or -1. No record is in more than `overlap` results. Leaves that
-    nothing measured share their records by `weights`.
+    nothing measured share their records by `weights`. A `total` takes the place of the release's `n`.
     """
     place, in_order = np.ones_like(parent), np.empty((2, len(parent)), np.int64)
     lay_out(parent, place, np.empty_like(parent), *in_order)
     # The node -1 stands for no cell at all, and counts 0.
     nodes = [np.append(place, -1)[each] if each.min(initial=0) < 0 else place[each] for each in nodes]
-    noisy, known = _results(release, nodes)
+    noisy, known = _results(release, nodes, total)
     leaves, key = place[leaves], zlib.crc32(noisy.results.data)
     del place
     costs, guesses = _costs(noisy, known, len(parent), overlap), _guesses(noisy, len(parent), leaves, weights)
@@ -110,8 +111,8 @@ def leaf_counts(
     return counts[leaves], float(log_likelihood)
 
 
-def _results(release: Release, nodes: Sequence[Ints]) -> tuple[_Noisy, _Known]:
-    low, high = release.total_range or (0, np.inf)
+def _results(release: Release, nodes: Sequence[Ints], total: int | None) -> tuple[_Noisy, _Known]:
+    low, high = (release.total_range or (0, np.inf)) if total is None else (total, total)
     noisy: list[tuple[Array, ...]] = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     known: list[tuple[Array, ...]] = [
         (np.zeros(1, np.int64), np.array([low], float), np.array([high], float))

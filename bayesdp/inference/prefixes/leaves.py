@@ -1,6 +1,7 @@
 """Draws of the leaves' counts, as draws of the cells of any grid."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayesdp.arrays import Array, Bools, Floats, Ints, column_fingerprints
 from bayesdp.grid import Grid
 from bayesdp.inference.prefixes.interior import Interior
 from bayesdp.inference.prefixes.measured import MeasuredTree
+from bayesdp.inference.prefixes.shadows import Shadows
 from bayesdp.posterior import About, Draws
 from bayesdp.queries import Counts
 
@@ -21,6 +23,7 @@ class LeafDraws:
     measured: MeasuredTree
     of_leaves: Draws
     key: int
+    _shadows: dict[bytes, Shadows] = field(default_factory=dict, init=False)
 
     def counts(self, about: About) -> Counts:
         return self.of_leaves.counts(about)
@@ -34,6 +37,11 @@ class LeafDraws:
     @cached_property
     def interior(self) -> Interior:
         return Interior.learn(self.measured, self.table(0))
+
+    def shadows(self, axes: Bools) -> Shadows:
+        if axes.tobytes() not in self._shadows:
+            self._shadows[axes.tobytes()] = Shadows.of(self.measured.tree, axes, self.table(0))
+        return self._shadows[axes.tobytes()]
 
     def points(self, draw: int, counts: Ints) -> Floats:
         from bayesdp.inference.prefixes.kernels.clusters import scatter
@@ -49,7 +57,8 @@ class GridDraws:
 
     leaves: LeafDraws
     grid: Grid
-    # Whether the `named` leaves give a cluster to one of their cells, however unlikely that cell is.
+    # Whether the `named` leaves give a cluster to one of their cells, however unlikely that cell is, and
+    # a leaf's records follow the finer leaves that differ from it only along `ignored` axes.
     trusting: bool = False
 
     def counts(self, about: About) -> "_Spread":
@@ -85,10 +94,16 @@ class GridDraws:
         return bins
 
     @property
+    def ignored(self) -> Bools:
+        """The axes that the question sums over, if the tree has more than a map's two."""
+        uncut = np.isinf(self.edges[:, 0])
+        return np.asarray(uncut & (len(uncut) > 2 and not uncut.all()))
+
+    @property
     def named(self) -> Bools:
         """The leaves in which the question singles out a string, or a box that lies wholly inside."""
         least_edges = 1 if self.leaves.measured.tree.space.text else 2
-        return np.asarray((self.bins[1] - self.bins[0] >= least_edges).all(axis=0))
+        return np.asarray((self.bins[1] - self.bins[0] >= least_edges)[~self.ignored].all(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,16 +140,43 @@ class _Spread:
         )
         strides, added = np.array(cells.strides) // cells.itemsize, np.zeros(totals.shape)
         layout = self.source.named & self.source.trusting, bins, self.source.edges, strides
-        parted, step = np.flatnonzero(cut), max(_VALUES_AT_ONCE // self.draws, 1)
-        for start in range(0, len(parted), step):
-            some = parted[start : start + step]
-            rows = np.arange(len(some))
-            amounts = self.of_leaves.project(
-                sparse.csc_array((np.ones_like(rows), (rows, some)), (len(some), len(cut)))
-            )
+        follows = self.source.trusting and self.source.ignored.any()
+        for some, amounts in (self._followed if follows else self._own)(np.flatnonzero(cut), len(cut)):
             is_whole, amounts = amounts.dtype.kind == "i", np.ascontiguousarray(amounts.T, np.float64)
             spread(self.key, is_whole, *interior.arrays, some, amounts, *layout, *columns, added)
         return np.asarray(totals + added.astype(totals.dtype))
+
+    def _batches(self, places: Ints) -> Iterator[Ints]:
+        step = max(_VALUES_AT_ONCE // self.draws, 1)
+        return (places[start : start + step] for start in range(0, len(places), step))
+
+    def _own(self, parted: Ints, leaves: int) -> Iterator[tuple[Ints, Array]]:
+        """Some of the `parted` leaves at a time, with their records in each draw."""
+        for some in self._batches(parted):
+            rows = np.arange(len(some))
+            yield (
+                some,
+                self.of_leaves.project(
+                    sparse.csc_array((np.ones_like(rows), (rows, some)), (len(some), leaves))
+                ),
+            )
+
+    def _followed(self, parted: Ints, leaves: int) -> Iterator[tuple[Ints, Array]]:
+        """The same records, moved to the finest leaves within their shadows."""
+        shadows = self.source.leaves.shadows(~self.source.ignored)
+        cast = shadows.cast @ sparse.csr_array((np.ones_like(parted), (parted, parted)), (leaves, leaves))
+        offsets = np.random.default_rng(self.key).random(self.draws)
+        for sources in self._batches(np.flatnonzero(np.diff(cast.indptr))):
+            amounts = self.of_leaves.project(cast[sources].tocsc())
+            shares = [each[:, sources].tocsr() for each in shadows.finest]
+            for some in self._batches(np.flatnonzero(np.diff(shares[0].indptr))):
+                moved: Array = np.empty((len(some), self.draws))
+                for turn, each in enumerate(shares):
+                    moved[:, turn :: len(shares)] = each[some] @ amounts[turn :: len(shares)].T
+                if amounts.dtype.kind == "i":  # rounding the running total loses no record
+                    ends = np.floor(moved.cumsum(axis=0) + offsets).astype(np.int64)
+                    moved = np.diff(ends, axis=0, prepend=0)
+                yield some, moved.T
 
 
 def _is_cut(columns: Array, bins: Ints) -> Bools:

@@ -12,7 +12,7 @@ from bayesdp.errors import UnsupportedError
 from bayesdp.inference.arguments import checked_seed
 from bayesdp.inference.likeliest.laplace import is_piecewise_linear, leaf_counts
 from bayesdp.inference.prefixes.measured import MeasuredTree
-from bayesdp.inference.prefixes.records import point_records, string_records
+from bayesdp.inference.prefixes.records import confirmed, point_records, string_records
 from bayesdp.posterior import check_rows
 from bayesdp.release import Release
 
@@ -41,15 +41,8 @@ class LeafCounts:
         return pd.DataFrame({**columns, "count": self.values[used]})
 
     def synthetic(self, seed: int | None = None, *, partial: bool = False) -> pd.DataFrame:
-        """A row for each record. Points are spread evenly over their leaf, at random."""
-        check_rows(self.values)
-        tree, rng = self._measured.tree, np.random.default_rng(checked_seed(seed))
-        if tree.space.text:
-            return string_records(self._measured, self.values, partial)
-        low, high = (np.repeat(each, self.values, axis=1) for each in tree.boxes(tree.leaves))
-        return point_records(
-            self._measured, np.minimum(rng.uniform(low, high), np.nextafter(high, low)), partial
-        )
+        """A row for each of these records. Points are spread evenly over their leaf, at random."""
+        return _records(self._measured, self.values, seed, partial)
 
     def __repr__(self) -> str:
         used = np.count_nonzero(self.values)
@@ -57,6 +50,30 @@ class LeafCounts:
 
 
 def likeliest_leaves(release: Release, executor: Executor | None) -> LeafCounts:
+    measured = _with_laplace_noise(release)
+    counts, log = _solved(measured, executor)
+    return LeafCounts(counts, {"log_likelihood": log, "shortfall": 0.0}, measured)
+
+
+def likeliest_records(
+    release: Release, seed: int | None, partial: bool, executor: Executor | None
+) -> pd.DataFrame:
+    """The likeliest data set keeps the positive noise of empty leaves, so this one is held to the right size.
+
+    Confirmed strings stand clear of the noise, and keep their likeliest counts.
+    """
+    measured = _with_laplace_noise(release)
+    if not measured.tree.space.text:
+        return _records(measured, _solved(measured, executor, measured.unbiased_total())[0], seed, partial)
+    counts = _solved(measured, executor)[0]
+    if partial:
+        counts = np.where(
+            confirmed(measured), counts, _solved(measured, executor, measured.unbiased_total())[0]
+        )
+    return _records(measured, counts, seed, partial)
+
+
+def _with_laplace_noise(release: Release) -> MeasuredTree:
     measured = MeasuredTree.of(release)
     for index, measurement in enumerate(release.measurements):
         if not is_piecewise_linear(measurement):
@@ -64,8 +81,21 @@ def likeliest_leaves(release: Release, executor: Executor | None) -> LeafCounts:
                 f"{release.describe(index)}: on a tree, most_likely takes plain Laplace noise, and not "
                 f"{measurement.mechanism}. Use fit, which takes any."
             )
-    tree = measured.tree
+    return measured
+
+
+def _solved(
+    measured: MeasuredTree, executor: Executor | None, total: int | None = None
+) -> tuple[Ints, float]:
+    release, tree = measured.release, measured.tree
     overlap = tree.space.depth + len(release.measurements)
     parent = tree.parent(np.arange(tree.size))
-    counts, log = leaf_counts(release, parent, measured.nodes, tree.leaves, np.ones(1), overlap, executor)
-    return LeafCounts(counts, {"log_likelihood": log, "shortfall": 0.0}, measured)
+    return leaf_counts(release, parent, measured.nodes, tree.leaves, np.ones(1), overlap, executor, total)
+
+
+def _records(measured: MeasuredTree, counts: Ints, seed: int | None, partial: bool) -> pd.DataFrame:
+    tree, rng = measured.tree, np.random.default_rng(checked_seed(seed))
+    if tree.space.text:
+        return string_records(measured, check_rows(counts), partial)
+    low, high = (np.repeat(each, check_rows(counts), axis=1) for each in tree.boxes(tree.leaves))
+    return point_records(measured, np.minimum(rng.uniform(low, high), np.nextafter(high, low)), partial)

@@ -17,6 +17,9 @@ from bayesdp.queries import Count
 from bayesdp.queries.prefixes import Prefixes
 from bayesdp.release import Release
 
+# It keeps the weight of an exact result finite.
+_LEAST_VARIANCE = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class MeasuredTree:
@@ -48,6 +51,21 @@ class MeasuredTree:
         likelihood, last = self.own.mechanism.cell_likelihood(self.own.result, None), -len(self.tree.leaves)
         assert likelihood is not None
         return np.nan_to_num(self.own.result[last:]).astype(np.float64), likelihood.spread[last:] ** 2
+
+    def unbiased_total(self) -> int:
+        """The least-squares number of records, within what is known of it."""
+        weighted, precisions = np.zeros((2, self.tree.size))
+        low, high = self.release.total_range or (0, np.inf)
+        for measurement, nodes in zip(self.release.measurements, self.nodes, strict=True):
+            likelihood = measurement.mechanism.cell_likelihood(measurement.result, None)
+            assert likelihood is not None
+            if len(nodes) == 1 and not likelihood.spread[0]:
+                low, high = np.clip(likelihood.peak[0], low, high)
+                continue
+            own = 1 / np.maximum(likelihood.spread**2, _LEAST_VARIANCE)
+            weighted += np.bincount(nodes, own * measurement.result, self.tree.size)
+            precisions += np.bincount(nodes, own, self.tree.size)
+        return round(float(np.clip(self.tree.pooled_root(weighted, precisions), low, high)))
 
     def on_leaves(self, *, matrices: bool = False) -> Release:
         """The release with the leaves as its cells. Its measurements are over those only with `matrices`."""

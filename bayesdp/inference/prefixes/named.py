@@ -3,6 +3,9 @@
 A leaf has far more strings than records, so under any one prior nearly all of them are absent from 95% of the
 draws. But people ask about those that they expect to find. So the interval also covers a second prior, made
 for the question, under which the leaf may well have a cluster just there.
+
+Likewise, trips that leave one station fill many leaves, one for each destination. So if a question sums over
+some axes, the second prior puts a leaf's records where the finer leaves with other destinations have theirs.
 """
 
 from typing import Any, Self
@@ -29,6 +32,17 @@ class TreeAnswer(Answer):
         ends = np.array([super().interval(mass), Answer.interval(self._trusting, mass)])
         lower, upper = np.fmin(*ends[:, 0]), np.fmax(*ends[:, 1])
         return (lower, upper) if self.shape else (lower.item(), upper.item())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        (lower, upper), (least, most) = self.interval(), super().interval()
+        if not np.any(np.asarray(upper - lower) > 2 * np.asarray(most - least) + 1):
+            return super().notes
+        return (
+            *super().notes,
+            "The tree does not show where in their leaves these records lie. The interval allows for "
+            "clusters just here, and the mean and sd hardly do: report the interval.",
+        )
 
     def _combine(self, symbol: str, other: object, reflected: bool) -> Self:
         own, mine, theirs = super()._combine(symbol, other, reflected), _second(self), _second(other)

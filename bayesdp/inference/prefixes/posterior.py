@@ -43,7 +43,8 @@ class TreePosterior(Posterior):
     def ask(self, query: Query | Callable[[Array], Any], about: About = "dataset") -> Answer:
         answer, asked = super().ask(query, about), as_query(query)
         trusting = replace(self._draws_for(asked), trusting=True)
-        second = Answer("", asked.evaluate(trusting.counts(about))) if trusting.named.any() else None
+        differs = trusting.named.any() or trusting.ignored.any()
+        second = Answer("", asked.evaluate(trusting.counts(about))) if differs else None
         return TreeAnswer.of(answer, second)
 
     def synthetic(self, draw: int = 0, *, partial: bool = False) -> pd.DataFrame:
