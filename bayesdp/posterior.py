@@ -7,33 +7,29 @@ from functools import cache
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
-import numpy as np
 import pandas as pd
 
 from bayesdp.answer import Answer, Replicas
 from bayesdp.arrays import Array, Ints, Table
 from bayesdp.display import as_html
-from bayesdp.domain import Ordered
 from bayesdp.errors import (
     ConvergenceWarning,
     InputError,
-    TooLargeError,
     UnsupportedError,
     naming,
     show,
     whole,
 )
-from bayesdp.grid import Grid
 from bayesdp.observation import Observation
 from bayesdp.predictive import PredictiveCheck, reruns
 from bayesdp.priors import Beta, Dirichlet, LogLinear, Prior
 from bayesdp.queries import Counts, Query, as_query
 from bayesdp.queries.base import Combined
 from bayesdp.release import Release, as_observations
+from bayesdp.synthetic import check_rows, synthetic_frame
 
 About: TypeAlias = Literal["dataset", "population"]
 
-MAX_SYNTHETIC_ROWS = 10**8
 REPLICA_DRAWS = 200
 
 
@@ -149,12 +145,15 @@ class Posterior:
 
         A continuous attribute comes as the release's bins. Each grouping has a column too.
         """
-        return records_of(self.release.grid, self._table(draw))
+        return synthetic_frame(self.release.grid, self._table(draw))
 
     def _table(self, draw: int) -> Ints:
+        return check_rows(self._draws.table(self._checked(draw)))
+
+    def _checked(self, draw: int) -> int:
         if (index := whole("draw", draw)) >= self.draws:
             raise InputError(f"draw is {index}; give one from 0 to {self.draws - 1}.")
-        return check_rows(self._draws.table(index))
+        return index
 
     def predictive_check(self) -> PredictiveCheck:
         """Compare each noisy result with those that its mechanism gives on the posterior's data sets."""
@@ -198,28 +197,3 @@ class Posterior:
 
     def _repr_html_(self) -> str:
         return as_html("Posterior", repr(self).removeprefix("Posterior "))
-
-
-def check_rows(counts: Ints) -> Ints:
-    if counts.sum() > MAX_SYNTHETIC_ROWS:
-        raise TooLargeError(
-            f"This data set has {counts.sum():,} records; the limit is {MAX_SYNTHETIC_ROWS:,}. "
-            "Use its counts, from posterior.ask(Histogram(...)).draws or most_likely."
-        )
-    return counts
-
-
-def records_of(grid: Grid, counts: Ints) -> pd.DataFrame:
-    """A row for each record of a flat table."""
-    columns = {}
-    places = {name: (grid.along(name, np.arange(len(a.values))), a.labels) for name, a in grid.axes.items()}
-    for name in grid.domain.groupings:
-        labels = grid.axis(name).labels
-        places[name] = grid.spread(name, np.arange(len(labels)), strict=False), labels
-    for name, (place, labels) in places.items():
-        codes = np.repeat(grid.flat(place), counts)
-        ranked = isinstance(grid.domain[name], Ordered) and pd.api.types.is_string_dtype(labels.dtype)
-        columns[name] = (
-            pd.Categorical.from_codes(codes, labels, ordered=True) if ranked else labels.take(codes)
-        )
-    return pd.DataFrame(columns, index=pd.RangeIndex(counts.sum()))

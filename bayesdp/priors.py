@@ -1,5 +1,6 @@
 """Priors on the population: the share of it that lies in each cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -203,6 +204,15 @@ class LogLinear:
 
     def __repr__(self) -> str:
         return f"LogLinear({'' if self.scales is None else _text(self.scales)})"
+
+    def describe(self, ordered: Sequence[str]) -> str:
+        """`ordered` names the attributes whose order it uses."""
+        text = (
+            "LogLinear, with the size of each interaction learned"
+            if self.scales is None
+            else f"{self}, as given"
+        )
+        return text + f"; neighbouring values of {', '.join(ordered)} tend to be alike" * bool(ordered)
 
 
 # The priors that are conjugate to exact counts.

@@ -38,8 +38,8 @@ def test_each_observation_is_resolved_on_its_own_attributes(tmp_path):
     assert release.privacy_cost.epsilon == pytest.approx(3)
     release.save(tmp_path / "r.json")
     assert repr(bd.load(tmp_path / "r.json")) == repr(release)
-    with pytest.raises(bd.TooLargeError, match="70 attributes.*Leave out"):
-        bd.fit(release)
+    with pytest.raises(bd.TooLargeError, match="too many cells to list.*Leave the prior out"):
+        bd.fit(release, prior=bd.Dirichlet(1))
     with pytest.raises(bd.InputError, match="Observation 21.*label 'z'"):
         bd.Release(WIDE, [*tables, bd.Observation(bd.Count(col("c0") == "z"), bd.Laplace(1), result=1)])
 

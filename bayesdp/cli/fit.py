@@ -22,9 +22,8 @@ from bayesdp.errors import InputError, TooLargeError, naming, probability, show
 from bayesdp.grid import Grid
 from bayesdp.inference import prefixes
 from bayesdp.inference.arguments import MAX_DRAWS
+from bayesdp.inference.choosing import grid_for, is_listed
 from bayesdp.inference.fitting import fit
-from bayesdp.inference.prefixes.measured import MeasuredTree
-from bayesdp.inference.prefixes.posterior import question_grid
 from bayesdp.io.delimited import column_name
 from bayesdp.io.expressions import parse_query
 from bayesdp.io.files import replace_file
@@ -156,12 +155,10 @@ def fit_command(
         release = release_in(loaded, path)
         domain = release.domain
         questions = [(text.strip(), parse_query(_respelt(text, domain), domain)) for text in expressions]
-        tree = MeasuredTree.of(release) if prefixes.suits(release) else None
-        questions = questions or [("Total", Count()) if tree else ("Each cell", _every_cell(release.grid))]
+        questions = questions or _default_questions(release)
         for title, query in questions:
             with naming(f"In {show(title)}" if expressions else title):
-                grid = question_grid(tree, query) if tree else release.grid
-                _rehearse(query, grid, getattr(loaded, "draws", draws))
+                _rehearse(query, grid_for(release, query), getattr(loaded, "draws", draws))
         with _as_options(options["mechanism"] is not None):
             saved = isinstance(loaded, Posterior)
             posterior = loaded if saved else fit(release, prior=prior, draws=draws, seed=seed)
@@ -236,8 +233,16 @@ def _respelt(text: str, domain: Domain) -> str:
     return re.sub(r"""col\((["'])(.*?)\1\)|"[^"]*"|'[^']*'|\b(\w+)\b(?!\s*\()""", respell, text)
 
 
-def _every_cell(grid: Grid) -> Query:
-    return Histogram(*(col(name).cut(axis.edges) if axis.edges else name for name, axis in grid.axes.items()))
+def _default_questions(release: Release) -> list[tuple[str, Query]]:
+    if prefixes.suits(release):
+        return [("Total", Count())]
+    if not is_listed(release):
+        raise InputError(
+            "The domain has too many cells to print each one. Name what you want: "
+            f'--ask "histogram({", ".join(release.domain.names[:2])})", say.'
+        )
+    keys = (col(name).cut(axis.edges) if axis.edges else name for name, axis in release.grid.axes.items())
+    return [("Each cell", Histogram(*keys))]
 
 
 def _rehearse(query: Query, grid: Grid, draws: int) -> None:

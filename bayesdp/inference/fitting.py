@@ -9,10 +9,9 @@ import numpy as np
 from bayesdp.errors import FitWarning, InputError, UnsupportedError, show
 from bayesdp.inference import prefixes
 from bayesdp.inference.arguments import checked_draws, checked_seed, seeds_for
-from bayesdp.inference.prefixes.posterior import TreePosterior
-from bayesdp.inference.result import Result
+from bayesdp.inference.choosing import run
 from bayesdp.posterior import Posterior
-from bayesdp.priors import Beta, DirichletTree, LogLinear, Prior
+from bayesdp.priors import Beta, LogLinear, Prior
 from bayesdp.queries import RecordQuery
 from bayesdp.release import Release
 
@@ -51,11 +50,11 @@ def quiet_fit(
     if isinstance(prior, Beta):
         prior = prior.named(release.grid)
 
-    release, result = _run(release, prior, draws, seeds_for(release, seed))
+    kind, release, result = run(release, prior, draws, seeds_for(release, seed))
     cautions = [FitWarning(_omissions(release))] * bool(release.omitted) + result.warnings
     diagnostics = replace(result.diagnostics, warnings=tuple(map(str, cautions)))
     refit = partial(fit, prior=prior, draws=draws, seed=seed)
-    return (TreePosterior if prefixes.suits(release) else Posterior)(
+    return kind(
         release,
         prior,
         result.method,
@@ -85,30 +84,3 @@ def _omissions(release: Release) -> str:
         f"fit cannot use {'; '.join(release.omitted)}: it has no likelihood on a table of counts. To have a "
         "quantile or CDF used, measure it over stated candidates=, or bins such as col(name).cut(edges)."
     )
-
-
-def _run(
-    release: Release, prior: Prior | LogLinear | None, draws: int, seeds: np.random.SeedSequence
-) -> tuple[Release, Result]:
-    """The result of the engine that suits, and the release on the cells that it used."""
-    from bayesdp.inference import counts, loglinear, nested, series  # these load numba, which is slow
-
-    if prefixes.suits(release):
-        from bayesdp.inference.prefixes import engine
-
-        return release, engine.fit(release, prior, draws, seeds)
-    if prior is None and series.suits(release):
-        return release, series.fit(release, draws, seeds)
-    obstacle = nested.obstacle(release)
-    if isinstance(prior, DirichletTree):
-        if obstacle:
-            raise UnsupportedError(f"{obstacle} A DirichletTree needs a nested release; leave the prior out.")
-        return release, nested.fit(release, None if prior.concentration is None else prior, draws, seeds)
-    if not (obstacle or isinstance(prior, LogLinear) or (prior is None and loglinear.is_better(release))):
-        return release, nested.fit(release, prior, draws, seeds)
-
-    if not isinstance(prior, LogLinear | None):
-        return release, counts.fit(release, prior, draws, seeds)
-    if release.grid.size > counts.MAX_MERGED_CELLS:
-        release = release.merged()
-    return release, loglinear.fit(release, prior or LogLinear(), draws, seeds)

@@ -10,8 +10,9 @@ from bayesdp.inference import prefixes
 from bayesdp.inference.arguments import checked_executor
 from bayesdp.inference.maximum_likelihood import most_likely
 from bayesdp.inference.prefixes.posterior import TreePosterior
-from bayesdp.posterior import Posterior, check_rows, records_of
+from bayesdp.posterior import Posterior
 from bayesdp.release import Release
+from bayesdp.synthetic import synthetic_frame
 
 
 def synthesize(
@@ -47,4 +48,4 @@ def synthesize(
 
         return likeliest_records(release, seed, partial, checked_executor(executor))
     best = most_likely(release, executor=executor)
-    return records_of(release.grid, check_rows(np.ravel(best)))
+    return synthetic_frame(release.grid, np.ravel(best))

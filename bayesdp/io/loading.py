@@ -16,6 +16,7 @@ _READERS = {
     "counts": "bayesdp.io.posterior_file",
     "logistic": "bayesdp.io.logistic_file",
     "tree": "bayesdp.io.tree_file",
+    "wide": "bayesdp.io.wide_file",
 }
 
 

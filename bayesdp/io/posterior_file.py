@@ -13,10 +13,10 @@ from scipy import sparse
 from bayesdp import priors
 from bayesdp.arrays import Array, Ints, align, flat_index
 from bayesdp.errors import InputError, TooLargeError, naming
-from bayesdp.grid import Grid
+from bayesdp.grid import Axis, Grid
 from bayesdp.inference.fitting import fit
 from bayesdp.io import netcdf
-from bayesdp.io.release_file import as_path
+from bayesdp.io.files import as_path
 from bayesdp.posterior import About, Draws, Posterior
 from bayesdp.queries.base import ListedCounts
 from bayesdp.replicas import Replicas
@@ -55,9 +55,9 @@ def save(posterior: Posterior, path: str | PathLike[str]) -> None:
         header = {
             "method": posterior.method,
             "chains": posterior.chains,
-            "prior": _written_prior(posterior.prior, grid),
+            "prior": written_prior(posterior.prior, grid),
             "prior_text": posterior._prior_text,
-            "conjugate": _written_prior(posterior.conjugate, grid),
+            "conjugate": written_prior(posterior.conjugate, grid),
             "cells": _layout(grid),
         }
         unmerged = release.with_observations(release.observations)
@@ -76,17 +76,15 @@ def _variables(draws: Draws, grid: Grid) -> Iterator[netcdf.Variable]:
 
 def _layout(grid: Grid) -> dict[str, Any]:
     """What each cell stood for, so that a change in how attributes are binned cannot go unnoticed."""
-    return {
-        "shape": list(grid.shape),
-        "bins": {
-            name: [np.asarray(ends).tolist() for ends in (axis.edges, axis.points)]
-            for name, axis in grid.axes.items()
-            if axis.edges is not None
-        },
-    }
+    return {"shape": list(grid.shape), "bins": bins_of(grid.axes)}
 
 
-def _written_prior(prior: Any, grid: Grid) -> dict[str, Any] | None:
+def bins_of(axes: Mapping[str, Axis]) -> dict[str, Any]:
+    binned = {name: axis for name, axis in axes.items() if axis.edges is not None}
+    return {name: [np.asarray(each).tolist() for each in (a.edges, a.points)] for name, a in binned.items()}
+
+
+def written_prior(prior: Any, grid: Grid) -> dict[str, Any] | None:
     if prior is None:
         return None
     written = {field.name: getattr(prior, field.name) for field in fields(prior)}
@@ -97,7 +95,7 @@ def _written_prior(prior: Any, grid: Grid) -> dict[str, Any] | None:
     return {"kind": type(prior).__name__, **written}
 
 
-def _read_prior(written: dict[str, Any] | None, grid: Grid) -> Any:
+def read_prior(written: dict[str, Any] | None, grid: Grid) -> Any:
     if written is None:
         return None
     if (name := written.pop("kind")) not in _PRIORS:
@@ -122,13 +120,13 @@ def restore(contents: netcdf.Contents) -> Posterior:
         raise ValueError("the draws have the wrong shape")
     # Whole numbers were stored in their smallest type, in which sums would overflow.
     tables = {name: a.astype(np.int64) if a.dtype.kind in "iu" else a for name, a in arrays.items()}
-    prior = _read_prior(header["prior"], grid)
+    prior = read_prior(header["prior"], grid)
     return Posterior(
         release,
         prior,
         header["method"],
         diagnostics,
-        _read_prior(header["conjugate"], grid),
+        read_prior(header["conjugate"], grid),
         header["prior_text"],
         _StoredDraws(grid, tables),
         partial(fit, prior=prior, draws=diagnostics.draws, seed=0),

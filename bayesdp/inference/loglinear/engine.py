@@ -15,31 +15,14 @@ from bayesdp.inference.loglinear.sampling import sample
 from bayesdp.inference.loglinear.scales import Scales
 from bayesdp.inference.mcmc import CHAINS
 from bayesdp.inference.result import Result
-from bayesdp.mechanisms import Additive
 from bayesdp.priors import LogLinear
 from bayesdp.release import Release
 
-_NESTED_CELLS, _DRAWS_JUDGED = range(100, 1201), 4
+_DRAWS_JUDGED = 4
 _UNSETTLED = (
     "The whole counts were not given long enough to meet results with so little noise, so intervals may be "
     "off. A Dirichlet prior's engine is exact."
 )
-
-
-def is_better(release: Release) -> bool:
-    """Whether this prior suits a nested release better than a tree, whose draws are exact and quicker.
-
-    It pools across attributes, which pays once a table has many cells. A tree does better on a map.
-    """
-    axes = [axis for axis in release.grid.axes.values() if len(axis.values) > 1]
-    noisy = all(
-        isinstance(m.mechanism, Additive)
-        and not m.mechanism.suppresses
-        and m.mechanism.noise.min(initial=1) >= 1
-        for m in release.measurements
-    )
-    table = len(axes) > 1 and not all(axis.ordered for axis in axes)
-    return table and noisy and bool(release.measurements) and release.grid.size in _NESTED_CELLS
 
 
 def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSequence) -> Result:
@@ -65,14 +48,5 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
     diagnostics = replace(
         run.diagnostics, draws=found.size, converged=run.diagnostics.converged and found.settled
     )
-    return Result(found, method, _describe(prior, layout), diagnostics, warnings, run.chains)
-
-
-def _describe(prior: LogLinear, layout: Layout) -> str:
-    text = (
-        "LogLinear, with the size of each interaction learned"
-        if prior.scales is None
-        else f"{prior}, as given"
-    )
-    ordered = ", ".join(axis.name for axis in layout.axes if axis.ordered)
-    return text + f"; neighbouring values of {ordered} tend to be alike" * bool(ordered)
+    ordered = [axis.name for axis in layout.axes if axis.ordered]
+    return Result(found, method, prior.describe(ordered), diagnostics, warnings, run.chains)

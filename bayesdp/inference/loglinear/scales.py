@@ -19,6 +19,12 @@ _ROUGHNESS = 0.4
 _HEAVY_TAILS, _NORMAL_TAILS = 4.0, 1e6
 
 
+def typical_scales(orders: int, fixed: Floats | None) -> Floats:
+    """The sd of effects of each order, from the first."""
+    typical = np.append(MAIN, PAIR * DECAY ** np.arange(orders)) if fixed is None else fixed
+    return typical[np.minimum(np.arange(orders + 1), len(typical) - 1)]
+
+
 class Scales:
     """Hyperparameters h = parents @ h + sds * normals. They stand in blocks, parents before children.
 
@@ -31,8 +37,7 @@ class Scales:
         self.freedom = _HEAVY_TAILS if fixed is None else _NORMAL_TAILS
         terms = np.arange(2**axes)
         self.orders: Ints = np.bitwise_count(terms).astype(np.int64)
-        typical = np.append(MAIN, PAIR * DECAY ** np.arange(axes)) if fixed is None else fixed
-        self.log_typical: Floats = np.log(typical[np.clip(self.orders - 1, 0, len(typical) - 1)])
+        self.log_typical: Floats = np.log(typical_scales(axes, fixed)[np.maximum(self.orders - 1, 0)])
         own = np.array([0, _OWN_MAIN, _OWN_PAIR, _OWN_HIGHER])[np.minimum(self.orders, 3)]
         shared = np.where(np.arange(axes) == 1, _ALL_PAIRS, _ALL_HIGHER)
         sds = np.concatenate([shared, np.full(axes, _ATTRIBUTE), np.full(2 * axes, _ROUGHNESS), own])

@@ -13,8 +13,8 @@ from bayesdp.inference.arguments import checked_seed
 from bayesdp.inference.likeliest.laplace import is_piecewise_linear, leaf_counts
 from bayesdp.inference.prefixes.measured import MeasuredTree
 from bayesdp.inference.prefixes.records import confirmed, point_records, string_records
-from bayesdp.posterior import check_rows
 from bayesdp.release import Release
+from bayesdp.synthetic import check_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)

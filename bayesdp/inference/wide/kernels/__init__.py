@@ -1,0 +1,1 @@
+"""Compiled code of the engine for wide tables."""
