@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 
 from bayesdp.arrays import Bools, Floats
 from bayesdp.errors import TooLargeError
+from bayesdp.inference.likeliest.overlap import has_margins
 
 # Slopes, and values of the objective, that differ by less than this are ties.
 TIE = 1e-7
@@ -35,8 +36,10 @@ def cheapest(
     bounds, until prices show that moving them pays.
     """
     # The simplex method is many times quicker on a hierarchy, and many times slower on overlapping margins.
-    is_wide = len(likely) > len(target) and matrix.nnz > _FEW_ENTRIES
-    used = np.pad(likely | (not is_wide), (0, len(costs) - len(likely)), constant_values=True)
+    is_hard = matrix.nnz > _FEW_ENTRIES and (
+        len(likely) > len(target) or has_margins(matrix[:, : len(likely)])
+    )
+    used = np.pad(likely | (not is_hard), (0, len(costs) - len(likely)), constant_values=True)
     for passes in range(1, _MOST_PASSES + 1):
         used |= passes == _MOST_PASSES
         found = interruptible(
@@ -45,7 +48,7 @@ def cheapest(
             A_eq=matrix[:, used],
             b_eq=target,
             bounds=np.stack([least[used], most[used]], axis=1),
-            method="highs-ipm" if is_wide else "highs",
+            method="highs-ipm" if is_hard else "highs",
             options={"maxiter": _STEPS_PER_ROW * (len(target) + 1000)},
         )
         if found.status == 1:

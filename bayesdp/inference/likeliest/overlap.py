@@ -26,6 +26,11 @@ def entangled(matrix: sparse.csr_array) -> int:
     return int(left.sum())
 
 
+def has_margins(matrix: sparse.csc_array) -> bool:
+    """Whether rows are entangled though each cell is in few, as in overlapping tables and not in ranges."""
+    return bool(np.diff(matrix.indptr).max() <= _FEW_OVERLAPS and entangled(matrix.tocsr()))
+
+
 def check_overlap(matrix: sparse.csr_array, effort: float) -> None:
     limit = MAX_ENTANGLED * math.sqrt(max(effort, 1))
     if min(matrix.shape) <= limit:
