@@ -1,5 +1,7 @@
 """Runs under mbi 1.1, which OpenDP pins, and under mbi 2."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from goodness import DRAWS, fits
@@ -149,3 +151,27 @@ def test_refusals(make, message):
 def test_labels_must_match_the_codes(labels):
     with pytest.raises(bd.InputError, match="labels"):
         bd.from_mbi([], DOMAIN, labels=labels)
+
+
+def test_a_domain_too_wide_to_list_is_fitted():
+    """One-way tables, with the last cell merged from nine as MST would, and a chain of two-way tables."""
+    rng, names = np.random.default_rng(5), [f"x{i}" for i in range(16)]
+    domain, columns = mbi.Domain(names, [5] * 16), [rng.integers(5, size=20_000)]
+    for _ in names[1:]:
+        columns.append(
+            np.where(rng.random(20_000) < 0.5, columns[-1], rng.choice(5, 20_000, p=np.arange(5, 0, -1) / 15))
+        )
+    pairs = [np.bincount(5 * first + second, minlength=25) for first, second in pairwise(columns)]
+    weights, measurements = np.array([1, 1, 1, 1, 1 / 3]), []
+    for name, column in zip(names, columns, strict=True):
+        noisy = rng.normal(np.bincount(column) * weights, 20)
+        measurements.append(Measurement(noisy, [name], 20.0, lambda f: f.datavector() * weights))
+    for clique, true in zip(pairwise(names), pairs, strict=True):
+        measurements.append(Measurement(rng.normal(true, 20), clique, 20.0))
+    posterior = bd.fit(bd.from_mbi(measurements, domain), draws=1000, seed=1)
+    answers = [posterior.ask(bd.Histogram(*clique)) for clique in pairwise(names)]
+    errors = np.ravel([each.mean for each in answers]) - np.ravel(pairs)
+    assert np.std(errors) < 18
+    assert np.std(errors / np.ravel([each.sd for each in answers])) == pytest.approx(
+        1, abs=4 / np.sqrt(2 * 250)
+    )
