@@ -96,5 +96,5 @@ def opened(path: Path) -> Iterator[Contents]:
         yield Contents(kind, release, Diagnostics(**stated), json.loads(header), arrays)
     except InputError:
         raise
-    except (OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
+    except (OSError, RuntimeError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"it is damaged or cut short ({error!r}). Copy it or save it again.") from None
