@@ -1,5 +1,6 @@
 """Variance proxies, against moment generating functions that are summed term by term."""
 
+import itertools
 import subprocess
 import sys
 from decimal import Decimal, localcontext
@@ -309,6 +310,23 @@ def test_a_learned_prior_certifies_only_the_range():
     assert found.bound.tolist() == [1 / 4, 1 / 16]
     assert "learned" in str(found)
     assert (found.estimate < 0.002).all()
+
+
+@pytest.mark.parametrize("kind", ["wide", "listed", "prefixes"])
+def test_a_posterior_that_holds_no_whole_table_certifies_the_range(kind):
+    domain = bd.Domain({f"q{index}": range(8) for index in range(5 if kind == "listed" else 10)})
+    names, noise = domain.names, bd.Gaussian(3)
+    pairs = [bd.Histogram(*pair) for pair in itertools.pairwise(names)]
+    observations = [bd.Observation(pair, noise, result=np.full((8, 8), 20)) for pair in pairs]
+    if kind == "prefixes":
+        domain = bd.Domain(q0=bd.Continuous(0, 8))
+        observations = [bd.Observation(bd.Prefixes("q0", depth=1, opened=[0]), noise, result=[640, 640])]
+    posterior, low = bd.fit(bd.Release(domain, observations), draws=400, seed=1), bd.Count(col("q0") < 4)
+    assert type(posterior) is not bd.Posterior
+    for query in [low, [low]] if kind == "listed" else [low]:
+        found = bd.subgaussian(posterior, query)
+        assert found.bound == 1 / 4
+        assert 0.7 < found.estimate / posterior.ask(low / bd.Count(), "population").sd ** 2 < 2
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from bayesdp.errors import InputError, UnsupportedError, show
 from bayesdp.grid import Grid
 from bayesdp.posterior import Posterior
 from bayesdp.priors import Beta, Dirichlet, DirichletTree, LogLinear
-from bayesdp.queries import Query
+from bayesdp.queries import Counts, Linear, Query
 from bayesdp.queries.base import project
 from bayesdp.release import Release
 
@@ -38,8 +38,11 @@ def subgaussian(belief: Posterior | AnyPrior, query: Any, *, domain: Domain | No
     if isinstance(belief, Posterior):
         if domain is not None and repr(domain) != repr(belief.release.domain):
             raise InputError(f"domain is {domain}, but the posterior has its own. Leave domain out.")
-        weights = Weights.of(query, belief.release.grid)
-        return replace(_of_posterior(belief, weights), _estimate=partial(_from_draws, belief, weights))
+        # Wide tables and trees answer on the cells that a question reads, and plain weights read them all.
+        asked = query if isinstance(query, Query) else Linear(np.ones(belief.release.grid.shape))
+        counts = belief._draws_for(asked).counts("population")
+        weights = Weights.of(query, counts.grid)
+        return replace(_of_posterior(belief, weights), _estimate=partial(_from_draws, counts, weights))
     grid = grid_of(belief, domain, query if isinstance(query, Query) else None)
     weights = Weights.of(query, grid)
     if isinstance(belief, Dirichlet | Beta):
@@ -140,10 +143,10 @@ def _of_posterior(posterior: Posterior, weights: Weights) -> Subgaussian:
     )
 
 
-def _from_draws(posterior: Posterior, weights: Weights) -> Floats:
+def _from_draws(counts: Counts, weights: Weights) -> Floats:
     rows = sparse.csc_array(weights.matrix, dtype=np.float64)
     matrix = sparse.vstack([rows, weights.grid.possible[None].astype(np.float64)], format="csc")
-    values = project(posterior._draws.counts("population"), matrix)
+    values = project(counts, matrix)
     values = values[values[:, -1] > 0]
     if len(values) < 2:
         return np.full(len(weights), np.nan)

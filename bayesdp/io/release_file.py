@@ -3,8 +3,7 @@
 import os
 
 from bayesdp.errors import InputError, naming
-from bayesdp.io.files import as_path as as_path
-from bayesdp.io.files import replace_file
+from bayesdp.io.files import as_path, replace_file
 from bayesdp.io.json_text import decode, encode
 from bayesdp.release import Release
 
