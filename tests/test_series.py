@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import bayesdp as bd
 from bayesdp import col
@@ -126,3 +126,21 @@ def test_other_releases_are_left_to_other_engines():
         bd.Release(bd.Domain(day=DAYS, mobile=[False, True]), release_of().observations),
     ):
         assert not suits(release)
+
+
+def test_a_steady_series_stays_so_when_a_higher_threshold_hides_it(monkeypatch):
+    """Bursts show that its level can jump, but it has always come back."""
+    rng, days = np.random.default_rng(0), pd.date_range("2022-01-01", periods=600)
+    rates = 200 * (1 + signal.lfilter([1], [1, -0.8], 8 * (rng.random((6, 600)) < 0.012)))
+    true = rng.poisson(rates * rng.lognormal(0, 0.15, rates.shape))
+    noise = bd.DiscreteGaussian(18).keep_at_least(np.tile(np.repeat([90, 450], 300), (6, 1)))
+    observation = bd.Observation(bd.Histogram("page", "day"), noise, result=noise.simulate(true, rng))
+    release = bd.Release(bd.Domain(page=list("abcdef"), day=days), observation)
+
+    def error():
+        hidden = bd.fit(release, draws=200, seed=1).ask(bd.Count(col("day") >= days[300]))
+        return abs(hidden.mean / true[:, 300:].sum() - 1)
+
+    own = error()
+    monkeypatch.setattr(levels, "_OWN_HOME", 0)
+    assert own < 0.15 and own < error() / 2

@@ -54,7 +54,7 @@ def main():
         _print(
             scenario.name,
             len(outcome.scores),
-            "{:.0%} ± {:.0%}".format(*outcome.coverage),
+            "{:.0%} ± {:.0%}".format(*outcome.coverage).removesuffix(" ± nan%"),
             _worst(outcome) + " **fails**" * outcome.fails,
             ", ".join(f"{name} {ratio:.2f}" for name, ratio in outcome.ratios.items()),
             caught or "**never**",

@@ -62,8 +62,12 @@ class Table:
             for query, stated in self.released
         ]
         release = bd.Release(domain, observations, n=self.n)
-        posterior = bd.fit(release, prior=self.prior, draws=DRAWS, seed=rng)
-        tables = with_truth(counts, posterior.ask(bd.Histogram(*domain.names)).draws.reshape(DRAWS, -1))
+        # Ranks need independent draws, and four of the log-linear engine's share a step of its chain.
+        thin = 8 if isinstance(self.prior, bd.LogLinear) else 1
+        posterior = bd.fit(release, prior=self.prior, draws=thin * DRAWS, seed=rng)
+        tables = with_truth(
+            counts, posterior.ask(bd.Histogram(*domain.names)).draws[::thin].reshape(DRAWS, -1)
+        )
         # Unlike the other questions, this would notice a posterior that ignored the results.
         likelihood = sum(
             m.mechanism.log_likelihood(m.result, m.true_answer(tables @ m.matrix.T), release.known_total)

@@ -1,5 +1,6 @@
 """Totals of page views under Wikimedia's rules, which suppress most days. No kind follows the fit's prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.signal import lfilter
 import bayesdp as bd
 from benchmarks.calibrate.harness import Scenario, Trial, with_truth
 
+DRAWS = 200
 # The control loses this share of the rows that passed the threshold.
 _LOST = 0.7
 
@@ -79,20 +81,41 @@ KINDS = [
 ]
 
 
-def _simulated(kind, series, dates, lost, rng):
-    """An extract under Wikimedia's rules for France, and the true views of the series that it shows."""
+def _eras(dates):
+    """Wikimedia's two mechanisms for France, and the days of each."""
     remade = ["2023-06-19", "2023-10-25", *(f"2023-11-{day}" for day in (13, 17, 19, 23, 27))]
     old = (dates < "2023-02-06") | dates.isin(pd.to_datetime(remade))
+    return [
+        (bd.DiscreteLaplace(30).keep_at_least(450), old & (dates != "2022-10-19")),
+        (bd.DiscreteGaussian(18.2271).keep_at_least(90), ~old),
+    ]
+
+
+def _simulated(kind, series, dates, lost, rng):
+    """The true and the released views of the series that have a row."""
     while True:
         true = rng.poisson(_rates(kind, series, len(dates), rng))
-        released = np.where(
-            old,
-            bd.DiscreteLaplace(30).keep_at_least(450).simulate(true, rng),
-            bd.DiscreteGaussian(18.2271).keep_at_least(90).simulate(true, rng),
-        )
-        released[(dates == "2022-10-19") | (rng.random(true.shape) < lost)] = np.nan
+        released = np.full(true.shape, np.nan)
+        for mechanism, days in _eras(dates):
+            released[:, days] = mechanism.simulate(true[:, days], rng)
+        released[rng.random(true.shape) < lost] = np.nan
         if (seen := ~np.isnan(released).all(axis=1)).any():
-            break
+            return true[seen], released[seen]
+
+
+def _stated(released, dates):
+    domain = bd.Domain(page=[f"{page:06}" for page in range(len(released))], date=dates)
+    observations = [
+        bd.Observation(
+            bd.Histogram("page", "date"), law, result=released, measured=np.tile(days, (len(released), 1))
+        )
+        for law, days in _eras(dates)
+    ]
+    return bd.Release(domain, observations)
+
+
+def _read(released, dates):
+    """The reader must guess that these pages always have enough views worldwide to be measured."""
     page, day = np.nonzero(~np.isnan(released))
     rows = {
         "date": dates[day],
@@ -100,7 +123,7 @@ def _simulated(kind, series, dates, lost, rng):
         "page": [f"{n:06}" for n in page],
         "views": released[page, day],
     }
-    return pd.DataFrame(rows), true[seen], released[seen]
+    return bd.read_wikimedia(pd.DataFrame(rows), start=dates[0], end=dates[-1])
 
 
 @dataclass(frozen=True)
@@ -110,7 +133,7 @@ class Views:
     kinds: tuple[str, ...]
     series: int
     days: int
-    draws: int = 200
+    release: Callable = _stated
 
     def __call__(self, rng, index, wrong):
         dates = pd.date_range(
@@ -120,9 +143,9 @@ class Views:
             self.kinds[index % len(self.kinds)],
             pd.get_dummies(dates.strftime("%Y-%m")).to_numpy(np.int64),
         )
-        rows, true, released = _simulated(kind, self.series, dates, _LOST * wrong, rng)
-        release = bd.read_wikimedia(rows, start=dates[0], end=dates[-1])
-        drawn = bd.fit(release, draws=self.draws, seed=rng).ask(bd.Histogram("page", "month")).draws
+        true, released = _simulated(kind, self.series, dates, _LOST * wrong, rng)
+        posterior = bd.fit(self.release(released, dates), draws=DRAWS, seed=rng)
+        drawn = posterior.ask(bd.Histogram("page", bd.col("date").map(lambda day: f"{day:%Y-%m}"))).draws
         totals, hidden = with_truth(true @ months, drawn), np.isnan(released) @ months
         summed = {"series by month": (), "series": -1, "month": -2}
         questions = {name: totals.sum(axes)[:, hidden.sum(axes) > 0] for name, axes in summed.items()}
@@ -137,4 +160,5 @@ SCENARIOS = [
     Views(tuple(KINDS[:-2]), 60, 240).scenario("kinds that shaped the prior", 6),
     Views(tuple(KINDS[-2:]), 60, 240).scenario("other kinds", 6),
     Views(("heavy tail",), 1000, 788).scenario("a large release", 2),
+    Views(("steady", "weekdays only", "mostly zero"), 60, 240, _read).scenario("read by read_wikimedia", 6),
 ]
