@@ -8,7 +8,7 @@ import pandas as pd
 
 import bayesdp as bd
 from bayesdp import col
-from benchmarks import tables
+from benchmarks import tables, wide, wide_tables
 from benchmarks.calibrate import histograms
 from benchmarks.calibrate.harness import MASS, Scenario, Trial, noisier, with_truth
 from benchmarks.overlap_accuracy import domain_of, margin
@@ -91,6 +91,21 @@ def _of_whole_table(table, rng, wrong, *, mechanism):
     return Trial({"cells": cells[:, counts > _LEAST_CELL], "margins": np.hstack(sums)})
 
 
+def _of_wide_table(table, rng, wrong, *, sigma):
+    """A tree of strong pairs and a few more tables are released, and every other pair is asked."""
+    frame, ordered = table
+    noisy = wide.noisy_tables(frame, 1, noisier(bd.Gaussian(sigma)).sigma if wrong else sigma, rng)
+    posterior = bd.fit(wide.release_of(frame, ordered, noisy, sigma), draws=DRAWS // 2, seed=rng)
+    found = {"released cells": [], "cells never released": []}
+    for names in wide.asked_of(frame, noisy):
+        cells = with_truth(wide_tables.table_of(frame, names), posterior.ask(bd.Histogram(*names)).draws)
+        released = any({*names} <= {*scope} for scope in noisy)
+        found["released cells" if released else "cells never released"].append(
+            cells[:, cells[0] > _LEAST_CELL]
+        )
+    return Trial({name: np.hstack(cells) for name, cells in found.items()})
+
+
 def of_points(points, rng, wrong, *, epsilon, queries=30):
     """Rectangles that are centred on a record, with sides from 1/100 to 1/2 of the domain's."""
     domain = bd.Domain(x=bd.Continuous(0, 1), y=bd.Continuous(0, 1))
@@ -132,6 +147,7 @@ def scenarios(dpbench=None, adult=None):
         "held out": cache(tables.held_out),
         "tuned on": cache(lambda: tables.health() | (tables.adult(adult) if adult else {})),
     }
+    surveys = {"surveys": lambda: {name: getattr(wide_tables, name)() for name in ("marriage", "election")}}
     ways = [
         ("bins, ε = 0.1", lines, of_histogram, 8, {"epsilon": 0.1, "ordered": True}),
         ("bins, ε = 1", lines, of_histogram, 8, {"epsilon": 1, "ordered": True}),
@@ -141,6 +157,7 @@ def scenarios(dpbench=None, adult=None):
         ("one-way tables, σ = 10", crossed, _of_table, 2, {"order": 1, "mechanism": bd.Gaussian(10)}),
         ("two-way tables, σ = 10", crossed, _of_table, 2, {"order": 2, "mechanism": bd.Gaussian(10)}),
         ("two-way tables, σ = 100", crossed, _of_table, 2, {"order": 2, "mechanism": bd.Gaussian(100)}),
+        ("wide tables, σ = 10", surveys, _of_wide_table, 2, {"sigma": 10}),
         ("prefix tree, ε = 1", {"places": cache(_places)}, of_points, 4, {"epsilon": 1}),
     ]
 
