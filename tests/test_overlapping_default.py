@@ -23,7 +23,7 @@ TRUE = np.random.default_rng(0).poisson(np.random.default_rng(1).lognormal(3, 0.
 
 
 def released(axes, mechanism, true=TRUE, domain=DOMAIN):
-    result = mechanism.simulate(margin(true, axes), list(axes))
+    result = mechanism.simulate(margin(true, axes), np.random.default_rng(axes))
     return bd.Observation(bd.Histogram(*(domain.names[axis] for axis in axes)), mechanism, result=result)
 
 

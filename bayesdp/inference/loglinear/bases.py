@@ -5,6 +5,7 @@ the main effects alone.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,12 @@ class Basis:
 
     matrix: sparse.csr_array
     inverse: sparse.csr_array
+
+    @cached_property
+    def changes(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Each row less the one before, and the transpose. A centred tent has no zeros, but these do."""
+        changes = sparse.vstack([self.matrix[:1], self.matrix[1:] - self.matrix[:-1]], format="csr")
+        return changes, changes.T.tocsr()
 
     @staticmethod
     def of(axis: Classes, shares: Floats) -> "Basis":

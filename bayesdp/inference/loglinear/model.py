@@ -153,7 +153,7 @@ class Estimate:
 
     @cached_property
     def _bases(self) -> Sparse:
-        parts = [packed(each) for basis in self.bases for each in (basis.matrix, basis.matrix.T.tocsr())]
+        parts = [packed(each) for basis in self.bases for each in basis.changes]
         parts.append(packed(sparse.csr_array((0, 1))))
         lengths = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
         return Sparse(

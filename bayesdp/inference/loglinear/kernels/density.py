@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from bayesdp.arrays import Floats, Ints
 from bayesdp.inference.compiled import kernel, routine, summing_routine
+from bayesdp.inference.kernels.elementary import exp, log
 from bayesdp.inference.loglinear.kernels.likelihood import Likelihood, log_likelihood
 from bayesdp.inference.loglinear.kernels.tables import (
     INNER,
@@ -28,6 +29,8 @@ from bayesdp.inference.loglinear.kernels.tables import (
 from bayesdp.inference.mcmc import NutsState, density_of, nuts_steps
 
 _at = np.uint64
+# A shorter loop takes longer to start than vector instructions save.
+_SHORT = 12
 
 
 class Sparse(NamedTuple):
@@ -39,7 +42,7 @@ class Sparse(NamedTuple):
 class Model(NamedTuple):
     # Each coefficient's place among the potentials.
     slots: Ints
-    # Each attribute's basis and then its transpose, one below another.
+    # Each attribute's basis, as changes from level to level, and then the transpose, one below another.
     bases: Sparse
     # For each axis of each clique: the clique's start, its other axes' size, the levels, the basis's row.
     products: Ints
@@ -99,14 +102,27 @@ def _change_basis(model: Model, transposed: bool) -> None:
     for row in range(len(model.products)):
         start, rest, levels = model.products[row, 0], model.products[row, 1], model.products[row, 2]
         basis = model.products[row, 3] + levels * transposed
-        # The first axis is transformed and becomes the last, so after all of them the order is restored.
+        for i in range((levels - 1) * rest if transposed else 0, 0, -1):
+            values[_at(start + i - 1)] += values[_at(start + i - 1 + rest)]
         for i in range(levels * rest):
             spare[_at(i)] = 0.0
         for level in range(levels):
-            for entry in range(bases.starts[basis + level], bases.starts[basis + level + 1]):
+            entries = range(bases.starts[basis + level], bases.starts[basis + level + 1])
+            for other in range(rest if rest < _SHORT else 0):
+                total = 0.0
+                for entry in entries:
+                    source = start + bases.columns[_at(entry)] * rest
+                    total += bases.values[_at(entry)] * values[_at(source + other)]
+                spare[_at(level * rest + other)] = total
+            if rest < _SHORT:
+                continue
+            for entry in entries:
                 weight, source = bases.values[_at(entry)], start + bases.columns[_at(entry)] * rest
                 for other in range(rest):
                     spare[_at(level * rest + other)] += weight * values[_at(source + other)]
+        for i in range(0 if transposed else (levels - 1) * rest):
+            spare[_at(i + rest)] += spare[_at(i)]
+        # The first axis is transformed and becomes the last, so after all of them the order is restored.
         for other in range(rest):
             for level in range(levels):
                 values[_at(start + other * levels + level)] = spare[_at(level * rest + other)]
@@ -122,7 +138,7 @@ def _find_margins(model: Model) -> float:
     _change_basis(model, False)
     tables.fill(1.0)
     for i in range(len(potentials)):
-        tables[i] = math.exp(potentials[i] + model.offsets[i])
+        tables[i] = exp(potentials[i] + model.offsets[i])
     for row in range(len(model.edges)):
         edge = model.edges[row]
         if edge[MESSAGE] < 0:
@@ -186,13 +202,29 @@ def _find_parameters(model: Model, position: Floats) -> None:
     for i in range(size - 1):
         model.shifts[1 + i] = _row_times(model.loadings, i, position)
     for i in range(size):
-        model.stretches[i] = math.exp(model.looseness[i] * model.shifts[model.order[i]])
-        stretched[i] = position[len(position) - size + i] * model.stretches[i]
+        model.stretches[i] = model.looseness[i] * model.shifts[_at(model.order[i])]
+    for i in range(size):
+        model.stretches[i] = exp(model.stretches[i])
+        stretched[i] = position[_at(len(position) - size + i)] * model.stretches[i]
     for i in range(size):
         start, total = model.bounds[i], model.origin[i]
         for j in range(model.bounds[i + 1] - start):
             total += factor[_at(start + j)] * stretched[_at(i + j)]
         model.parameters[model.order[i]] = total
+
+
+@summing_routine
+def _log_prior(model: Model, coefficients: Floats, shifts: Floats, slopes: Floats) -> float:
+    """Adds to the coefficients' `slopes`, and leaves those by their log sds in `spare`."""
+    total, freedom = 0.0, model.freedom
+    for i in range(len(coefficients)):
+        pull = coefficients[i] * model.precisions[i] * exp(-2 * shifts[i]) / (freedom - 2)
+        rise = 1 + coefficients[i] * pull
+        total -= (freedom + 1) / 2 * (log(rise) if rise < math.inf else rise) + shifts[i]
+        pull *= (freedom + 1) / rise
+        slopes[i] -= pull
+        model.spare[i] = coefficients[i] * pull - 1
+    return total
 
 
 @density_of(Model)
@@ -206,13 +238,9 @@ def _density(model: Model, position: Floats, gradient: Floats) -> float:
     _pull_back(model, unit, slopes)
     slopes[0] += 1
     gradient.fill(0.0)
-    for i in range(1, size):
-        pull = model.parameters[i] * model.precisions[i - 1] * math.exp(-2 * model.shifts[i])
-        square = model.parameters[i] * pull / (model.freedom - 2)
-        total -= (model.freedom + 1) / 2 * math.log(1 + square) + model.shifts[i]
-        pull *= (model.freedom + 1) / (model.freedom - 2) / (1 + square)
-        slopes[i] -= pull
-        _add_row(model.loadings, i - 1, model.parameters[i] * pull - 1, gradient)
+    total += _log_prior(model, model.parameters[1:], model.shifts[1:], slopes[1:])
+    for i in range(size - 1):
+        _add_row(model.loadings, i, model.spare[i], gradient)
     by_innovation = gradient[len(gradient) - size :]
     for i in range(size):
         start, own = model.bounds[i], model.order[i]
