@@ -200,7 +200,7 @@ def test_a_prior_that_the_results_rule_out_is_pointed_out():
 def test_conditioned_tables_have_the_gaussian_law_when_counts_are_large():
     release, table = two_way(10**6, mechanism=bd.Gaussian(20))
     rng, rates = np.random.default_rng(1), table.reshape(-1) + 30.0
-    conditioner = counts.Conditioner(release, rates * rng.lognormal(0, 0.3, len(rates)), rng)
+    conditioner = counts.Conditioner(counts.Model(release), rates * rng.lognormal(0, 0.3, len(rates)), rng)
     tables = conditioner.draw(np.tile(rates, (4000, 1)), rng)
     matrix = np.vstack([m.matrix.toarray() for m in release.measurements])
     gaps = np.concatenate([m.result for m in release.measurements]) - matrix @ rates
@@ -218,7 +218,7 @@ def test_conditioned_tables_have_the_gaussian_law_when_counts_are_large():
 def test_conditioned_tables_meet_exact_margins_in_every_draw():
     release, table = two_way(300, (5, 4, 3), bd.Exact())
     rng = np.random.default_rng(1)
-    tables = counts.Conditioner(release, table.ravel() + 0.1, rng).draw(
+    tables = counts.Conditioner(counts.Model(release), table.ravel() + 0.1, rng).draw(
         rng.gamma(table.ravel() + 0.1, size=(100, 60)), rng
     )
     assert tables.min() >= 0 and len(np.unique(tables, axis=0)) == 100
@@ -232,7 +232,7 @@ def test_conditioned_tables_spread_over_what_rounding_allows():
         for name, size in (("a", 8), ("b", 6))
     ]
     release = bd.Release(bd.Domain(a=range(8), b=range(6)), observations)
-    tables = counts.Conditioner(release, rates[0], rng).draw(rates, rng).reshape(-1, 8, 6)
+    tables = counts.Conditioner(counts.Model(release), rates[0], rng).draw(rates, rng).reshape(-1, 8, 6)
     offsets, times = np.unique(tables.sum(axis=2) - 2400, return_counts=True)
     assert offsets.tolist() == [-2, -1, 0, 1, 2]
     # The offsets of the other 13 sums, each with 5 values, must make up for this one's.
@@ -244,7 +244,7 @@ def test_conditioned_tables_spread_over_what_rounding_allows():
 def test_rates_far_from_the_total_need_no_room_for_each_record(n, rate):
     rng, release = np.random.default_rng(0), bd.Release(SQUARE, n=n)
     rates = np.full((3, 4), rate)
-    assert (counts.Conditioner(release, rates, rng).draw(rates, rng).sum(axis=1) == n).all()
+    assert (counts.Conditioner(counts.Model(release), rates, rng).draw(rates, rng).sum(axis=1) == n).all()
 
 
 @pytest.mark.parametrize("rate", [0.3, 11.9, 12.1, 1e9])
@@ -252,6 +252,8 @@ def test_unmeasured_rates_give_poisson_counts(rate):
     from scipy import stats
 
     rng, release = np.random.default_rng(1), bd.Release(bd.Domain(), n=(0, 10**12))
-    values = counts.Conditioner(release, np.array([rate]), rng)._starts.draw(np.full((200_000, 1), rate), rng)
+    values = counts.Conditioner(counts.Model(release), np.array([rate]), rng)._starts.draw(
+        np.full((200_000, 1), rate), rng
+    )
     ranks = stats.poisson.cdf(values - 1, rate) + rng.random(values.shape) * stats.poisson.pmf(values, rate)
     assert stats.kstest(ranks.ravel(), "uniform").pvalue > 1e-4

@@ -136,7 +136,7 @@ def poisson_posterior(release, rates):
 def test_conditioned_poisson_tables_follow_the_enumerated_law(name):
     release, rng = CASES[name][0], np.random.default_rng(zlib.crc32(name.encode()))
     rates = np.array([0.6, 1.9, 1.1, 0.8, 2.6, 1.5])[: release.grid.size] * release.grid.possible
-    conditioner = counts.Conditioner(release, 1.0 * release.grid.possible, rng)
+    conditioner = counts.Conditioner(counts.Model(release), 1.0 * release.grid.possible, rng)
     drawn = conditioner.draw(np.tile(rates, (5000, 1)), rng)
     assert chi_square_p(drawn, poisson_posterior(release, rates)) > LEAST_P
     assert (

@@ -116,17 +116,61 @@ def test_a_small_count_is_found_from_the_difference_of_large_ones():
     assert answer.sd == pytest.approx(3, rel=0.15)
 
 
-@pytest.mark.parametrize("people", [3_000, 1_000_000])
-def test_mean_income_by_group_is_as_sure_as_its_noise_allows(people):
+@pytest.mark.parametrize(("people", "seed"), [(3_000, 1), (10**6, 1), (10**6, 2), (10**8, 3)])
+def test_mean_income_by_group_is_as_sure_as_its_noise_allows(people, seed):
     sizes, means = people * np.array([0.7, 0.3]), np.array([31_000, 58_000])
     income = {"column": "income", "clip": (0, 2e5), "by": "group"}
     sums = bd.Observation(bd.Sum(**income), bd.Laplace(), 1, sizes * means, max_rows=5)
     counts = bd.Observation(bd.Histogram("group"), bd.Laplace(), 1, sizes, max_rows=5)
     release = bd.Release(bd.Domain(group=["a", "b"], income=bd.Continuous(0, 1e6)), [sums, counts])
-    answer = bd.fit(release, draws=1000, seed=1).ask(bd.Mean(**income))
+    answer = bd.fit(release, draws=1000, seed=seed).ask(bd.Mean(**income))
     sd = np.sqrt(2) * 5 * np.hypot(2e5, means) / sizes
     assert (np.abs(answer.mean - means) < 0.2 * sd + 4 * answer.mcse).all()
     assert answer.sd == pytest.approx(sd, rel=0.25)
+    # Laplace noise passes 12 sds once in 20 million draws.
+    assert (np.abs(answer.draws - means) < 12 * sd).all()
+
+
+@pytest.mark.parametrize("n", [10**4, 10**7])
+def test_noisy_means_are_as_sure_as_their_noise(n):
+    means = bd.Observation(bd.Mean("x", by="g"), bd.Gaussian(100 / n), result=[-3.2, 4.1])
+    sizes = bd.Observation(bd.Histogram("g"), bd.Exact(), result=[0.4 * n, 0.6 * n])
+    release = bd.Release(bd.Domain(g=["a", "b"], x=range(-10, 10)), [means, sizes])
+    answer = bd.fit(release, draws=400, seed=1).ask(means.query)
+    assert (np.abs(answer.mean - means.result) < 20 / n + 4 * answer.mcse).all()
+    assert answer.sd == pytest.approx(100 / n, rel=0.2)
+
+
+@pytest.mark.parametrize("n", [10**6, 10**9, 10**13])
+def test_a_lone_median_of_many_records_rules_out_just_the_tables_with_another(n):
+    median = bd.Observation(bd.Quantile("x", 0.5), bd.ExponentialMechanism(), 0.5, 2)
+    release = bd.Release(bd.Domain(x=range(3)), median, n)
+    answer = bd.fit(release, prior=bd.LogLinear(1.5), draws=1000, seed=1).ask(bd.Histogram("x") / n)
+    steps = np.random.default_rng(0).normal(0, 1.5 * np.sqrt(WALK_VARIANCE / 3), (100_000, 3))
+    shares = np.exp(steps.cumsum(axis=1))
+    shares /= shares.sum(axis=1, keepdims=True)
+
+    def wins(tables):
+        return np.abs(2 * tables.cumsum(axis=1) - tables - 1).argmin(axis=1) == 2
+
+    assert wins(answer.draws).mean() > 0.995
+    assert (np.abs(answer.mean - shares[wins(shares)].mean(axis=0)) < 4 * answer.mcse).all()
+
+
+@pytest.mark.parametrize("n", [10**9, 10**13])
+def test_a_small_difference_is_found_among_any_number_of_records(n):
+    gap = bd.Observation(bd.Count(col("d") == "p") - bd.Count(col("d") == "q"), bd.Gaussian(20), result=-100)
+    answer = bd.fit(bd.Release(DOMAIN, gap, n), draws=400, seed=1).ask(gap.query)
+    assert answer.mean == pytest.approx(-100, abs=4 * answer.mcse)
+    assert answer.sd == pytest.approx(20, rel=0.2)
+
+
+@pytest.mark.parametrize("result", [3, 1e9])
+@pytest.mark.filterwarnings("ignore::bayesdp.FitWarning")
+def test_no_records_give_empty_tables_whatever_the_results(result):
+    below = bd.Observation(bd.Cdf("a", normalize=False), bd.Laplace(2), result=[1, -2, 0.5, result])
+    release = bd.Release(DOMAIN, [below, bd.Observation(bd.Histogram("d"), bd.Laplace(2), result=[1, 3])], 0)
+    assert not bd.fit(release, draws=40, seed=1).ask(bd.Histogram("a", "d")).draws.any()
 
 
 def test_a_gap_in_a_smooth_table_is_not_put_down_to_noise():
@@ -137,6 +181,8 @@ def test_a_gap_in_a_smooth_table_is_not_put_down_to_noise():
     assert bd.fit(release, prior=bd.LogLinear(), draws=1000, seed=1).ask(bd.Count(col("age") == 9)).mean < 60
 
 
+# Among 250 cells, the slowest has an R-hat of about 1.06. The coverage is of them all.
+@pytest.mark.filterwarnings("ignore::bayesdp.errors.ConvergenceWarning")
 def test_many_labels_are_not_pooled_by_their_noise():
     true = np.random.default_rng(0).lognormal(5, 0.6, 250).round()
     table = bd.Observation(bd.Histogram("x"), noise := bd.Gaussian(100), result=noise.simulate(true, 1))

@@ -5,14 +5,12 @@ import math
 import numpy as np
 
 from bayesdp.arrays import Floats, Ints
-from bayesdp.inference.counts.feasibility import check
 from bayesdp.inference.counts.law import CellLaw
 from bayesdp.inference.counts.model import Model
 from bayesdp.inference.counts.moves import Chooser, rounds_for
 from bayesdp.inference.counts.repair import Repairer
 from bayesdp.inference.counts.starts import Starts
 from bayesdp.inference.counts.walker import Walker
-from bayesdp.release import Release
 
 # A cell is visited if it has this share of some row's variance, or is among that row's few largest.
 _LEVERAGE, _LARGEST = 0.05, 3
@@ -32,10 +30,9 @@ class Conditioner:
     constraint. Then `sweeps` exact steps on the cells that matter correct the rest.
     """
 
-    def __init__(self, release: Release, pilot_rates: Floats, rng: np.random.Generator) -> None:
-        """`pilot_rates` holds one or more rows like those to come."""
-        self.model = model = Model(release)
-        check(model)
+    def __init__(self, model: Model, pilot_rates: Floats, rng: np.random.Generator) -> None:
+        """`model` has passed `check`. `pilot_rates` holds one or more rows like those to come."""
+        self.model = model
         pilots = self._merged(np.atleast_2d(pilot_rates))
         pilots = pilots[np.arange(_PILOTS) % len(pilots)]
         self._law, rates = CellLaw(model, None), pilots.mean(axis=0, keepdims=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.counts.kernels.density import LIMITS
+from bayesdp.inference.counts.kernels.density import FIRST_MEMBER, LIMITS, PARAMETER, RATIO
 from bayesdp.inference.counts.kernels.poisson import poisson, shift
 from bayesdp.inference.counts.kriging import Kriging
 from bayesdp.inference.counts.model import Model
@@ -19,11 +19,21 @@ class Starts:
 
     def __init__(self, model: Model, typical: Floats) -> None:
         self._model, narrow = model, model.measured[model.forms[model.measured] <= LIMITS]
-        noise = model.spread[narrow] ** 2 + (model.high - model.low)[narrow] ** 2 / 12
-        self._kriging = Kriging(model.rows.matrix[narrow][:, : len(typical)], typical, noise)
-        used = narrow[self._kriging.rows, None]
-        self._results, self._noise = (model.low[used] + model.high[used]) / 2, noise[self._kriging.rows, None]
-        self._tolerances = self._noise + model.unit[used] ** 2 + 1
+        matrix, widths = model.rows.matrix[:, : len(typical)], model.high - model.low
+        ratios = np.flatnonzero((model.forms == RATIO) & (widths <= 4 * model.spread))
+        # A ratio is met by its numerator's excess, in which the noise grows with the denominator.
+        excess, heads = model.rows.codes[ratios, FIRST_MEMBER], np.append(narrow, ratios)
+        rows, scales = (
+            np.append(narrow, excess),
+            np.append(np.ones(len(narrow)), matrix[excess + 1] @ typical),
+        )
+        origins = np.append(np.zeros(len(narrow)), model.rows.numbers[ratios, PARAMETER])
+        results = scales * ((model.low[heads] + model.high[heads]) / 2 - origins)
+        noise = scales**2 * (model.spread[heads] ** 2 + widths[heads] ** 2 / 12)
+        self._kriging = Kriging(matrix[rows], typical, noise)
+        used = self._kriging.rows[:, None]
+        self._results, self._noise = results[used], noise[used]
+        self._tolerances = self._noise + model.unit[rows[used]] ** 2 + 1
 
     def draw(self, rates: Floats, rng: np.random.Generator) -> Floats:
         """Tables whose total is allowed, a row for each row of `rates`."""

@@ -11,16 +11,16 @@ from scipy import sparse
 from bayesdp.arrays import Array, Floats, Ints
 from bayesdp.grid import Grid
 from bayesdp.inference.compiled import in_parallel
-from bayesdp.inference.counts import Conditioner, PackedCounts, Packing
+from bayesdp.inference.counts import Conditioner, Model, PackedCounts, Packing
 from bayesdp.inference.counts.kriging import agreeing
 from bayesdp.inference.loglinear.completion import Completion
 from bayesdp.inference.loglinear.kernels.tables import LANES
 from bayesdp.inference.loglinear.model import Estimate
+from bayesdp.inference.loglinear.restoring import Restorer
 from bayesdp.inference.mcmc import CHAINS
 from bayesdp.inference.mcmc.threads import Crew
 from bayesdp.posterior import REPLICA_DRAWS, About
 from bayesdp.queries import Counts, ListedCounts
-from bayesdp.release import Release
 
 _VALUES_PER_BLOCK, _VALUES_REMEMBERED, _REPLICA_VALUES = 2**17, 2**26, 2**24
 
@@ -30,6 +30,7 @@ class _Use(IntEnum):
     COUNTS = auto()
     POPULATION = auto()
     PRIOR = auto()
+    READINGS = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,28 +47,36 @@ class _Made:
 
 
 class LogLinearDraws:
-    """Each of the chains' `positions` serves a run of neighbouring draws, which differ in everything else."""
+    """Each of the chains' `positions` serves a run of neighbouring draws, as long as its weight calls for."""
 
     def __init__(
         self,
-        release: Release,
+        model: Model,
         estimate: Estimate,
         positions: Floats,
+        weights: Floats,
         draws: int,
         rng: np.random.Generator,
         *,
         direct: bool,
     ) -> None:
-        self._direct = direct
+        self._direct, release = direct, model.release
         self._release, self._estimate, self._key = release, estimate, int(rng.integers(2**63))
         self._completion = Completion(estimate)
         margins = estimate.margins(positions[:: len(positions) // 256 + 1])
-        totals = margins[:, : estimate.effects.layout.starts[1]].sum(axis=1)
+        layout = estimate.effects.layout
+        totals = margins[:, : layout.starts[1]].sum(axis=1)
         self._most = 10 * totals.max()
         packing = Packing(release.grid.size, min(release.known_total or np.inf, self._most + 4096))
         self.size = min(draws, packing.most_draws // CHAINS * CHAINS)
-        self._positions, self._sources = positions, _spread(len(positions), self.size)
-        self._conditioner = Conditioner(release, self._rates(_spread(self.size, LANES)), rng)
+        running = np.cumsum(weights)
+        self._positions = positions
+        self._sources = np.searchsorted(running, (np.arange(self.size) + 0.5) * running[-1] / self.size)
+        self._restorer: Restorer | None = None
+        if estimate.aims is not None:
+            typical = self._rates(_spread(self.size, 4 * LANES)).mean(axis=0)
+            self._restorer = Restorer(release, estimate.aims, margins @ layout.rows.T, typical)
+        self._conditioner = Conditioner(model, self._rates(_spread(self.size, LANES)), rng)
         self._stored = PackedCounts(release.grid, packing, np.empty((self.size, packing.width), np.uint8))
 
         blocks = self._blocks(self.size)
@@ -97,7 +106,12 @@ class LogLinearDraws:
         hyperparameters = estimate.hyperparameters + positions[:, : len(estimate.hyperparameters)]
         rng = self._stream(_Use.RATES, draws, variant)
         margins, jitter = estimate.margins(positions)[which], estimate.sharp and not variant
-        return self._completion.tables(margins, hyperparameters[which], rng, jitter=jitter)
+        rates = self._completion.tables(margins, hyperparameters[which], rng, jitter=jitter)
+        if self._restorer is None:
+            return rates
+        # Variants share this stream, as they share the measured sums.
+        readings = self._stream(_Use.READINGS, draws)
+        return self._restorer.restored(rates, margins @ estimate.effects.layout.rows.T, readings)
 
     def _tables(self, draws: Ints) -> Array:
         return self._conditioner.draw(self._rates(draws), self._stream(_Use.COUNTS, draws))

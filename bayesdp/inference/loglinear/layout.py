@@ -49,7 +49,9 @@ class Layout:
         merged = np.asarray(self.cells[np.ix_(*(axis.firsts for axis in self.axes))])
         self.shape = merged.shape
         self.possible: Bools = np.asarray(grid.possible[merged])
-        scopes = [_scope(column_fingerprints(matrix)[merged], self.possible) for matrix in matrices]
+        self.scopes = scopes = [
+            _scope(column_fingerprints(matrix)[merged], self.possible) for matrix in matrices
+        ]
         self.cliques = _largest(scopes)
         self._limited = _scope(self.possible, np.ones_like(self.possible))
         self.factors = self.cliques + [self._limited] * (_holder(self._limited, self.cliques) is None)

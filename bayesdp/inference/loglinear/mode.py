@@ -38,8 +38,10 @@ def approximate(effects: Effects, results: Results) -> Curvature:
     direct, likelihood = results.is_direct, first.likelihood
     # Tight results on sums leave only a narrow path to the mode, so they are brought in by degrees.
     for power in 0.1 ** np.arange(0 if direct else round(np.log10(results.total_guess + 100)) - 1, -1, -1):
-        gentler = likelihood._replace(knots=likelihood.knots * [1, *[power] * 4])
-        first, _ = _improve(replace(first, likelihood=gentler), _FIRST_ROUNDS)
+        gentler = likelihood._replace(
+            knots=likelihood.knots * [1, *[power] * 4], scales=likelihood.scales / power
+        )
+        first, _ = _improve(replace(first, likelihood=gentler), _FIRST_ROUNDS, power)
     margins = first.margins(first.position[None])[0]
     bases = [Basis.of(axis, layout.shares(margins, place)) for place, axis in enumerate(layout.axes)]
     coefficients = effects.coefficients(effects.potentials(first.centre[1:], even), bases)
@@ -50,14 +52,23 @@ def approximate(effects: Effects, results: Results) -> Curvature:
         return curvature
     blur = None
     for _ in range(_SHARPENINGS):  # a sharper fit bends less, so the blur comes down in steps
-        sharper = results.sharper_blur(margins, _blur_needed(estimate, layout.rows, curvature.root))
-        if sharper is None:
+        sharper, gains = results.sharper_blur(margins, _blur_needed(estimate, layout.rows, curvature.root))
+        if not gains:
             break
         blur, (rows, likelihood) = sharper, results.likelihood(margins, sharper)
         estimate = replace(estimate, rows=rows, likelihood=likelihood, sharp=True)
         estimate, curvature = _improve(estimate, _MOST_ROUNDS)
-    least = results.eased_blur(estimate.rows, margins, _blur_needed(estimate, estimate.rows, curvature.root))
+    aims = results.aims(margins, blur)
+    needed = _blur_needed(estimate, aims.forms @ layout.rows, curvature.root)
+    least, restored = results.eased_blur(aims, margins, needed)
+    if restored.any():
+        blur = sharper if blur is None else blur
+        aims = results.aims(margins, blur, least)
+        aims = aims._replace(results=np.nan_to_num(aims.results), blur=least * restored)
+        estimate = replace(estimate, aims=aims, sharp=True)
     rows, likelihood = results.likelihood(margins, blur, least)
+    if len(likelihood.choices):
+        estimate = replace(estimate, uneased=results.likelihood(margins, blur, least, eased=False)[1])
     return _improve(replace(estimate, rows=rows, likelihood=likelihood), _MOST_ROUNDS)[1]
 
 
@@ -73,11 +84,11 @@ def _blur_needed(estimate: Estimate, rows: sparse.csr_array, root: Floats) -> Fl
     return np.asarray((np.median(np.abs(middle - here), axis=1) / _BEND_ALLOWED) ** 2)
 
 
-def _improve(estimate: Estimate, rounds: int) -> tuple[Estimate, Curvature]:
+def _improve(estimate: Estimate, rounds: int, power: float = 1.0) -> tuple[Estimate, Curvature]:
     """Climb in the coefficients, and then in the hyperparameters' approximate marginal density, by turns."""
     effects, curvature = estimate.effects, Curvature(estimate)
     for round_ in range(rounds):
-        centre, gain = _climb(estimate, curvature.root)
+        centre, gain = _climb(estimate, curvature.root, power)
         estimate = replace(estimate, centre=centre)
         curvature = Curvature(estimate)
         seen, informed = centre[1:] ** 2 * estimate.local_precisions, curvature.informed
@@ -91,9 +102,16 @@ def _improve(estimate: Estimate, rounds: int) -> tuple[Estimate, Curvature]:
     return estimate, curvature
 
 
-def _climb(estimate: Estimate, root: Floats) -> tuple[Floats, float]:
+def _climb(estimate: Estimate, root: Floats, power: float) -> tuple[Floats, float]:
+    """The total's flat prior is raised to the same `power` as the likelihood, or it would run off upwards."""
     position, size = estimate.position, len(estimate.centre)
-    density = Density(entry, estimate.model(), len(position))
+    whole = Density(entry, estimate.model(), len(position))
+
+    def density(at: Floats) -> tuple[float, Floats]:
+        value, gradient = whole(at)
+        gradient[-size] -= 1 - power
+        return value - (1 - power) * at[-size], gradient
+
     start, gradient = density(position)
     # The search's first trial has length 1, which this makes Newton's step.
     unit = max(float(np.linalg.norm(gradient[-size:] @ root)), 1e-3)

@@ -1,6 +1,6 @@
 """The compiled model, centred on an estimate of its posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,10 @@ from scipy.sparse.linalg import spsolve_triangular
 from bayesdp.arrays import Floats, Ints, ranges_joined
 from bayesdp.inference.loglinear.bases import Basis
 from bayesdp.inference.loglinear.effects import Effects
-from bayesdp.inference.loglinear.kernels.density import Model, Sparse, expected_margins
+from bayesdp.inference.loglinear.kernels.density import Model, Sparse, entry, expected_margins
 from bayesdp.inference.loglinear.kernels.likelihood import Likelihood
+from bayesdp.inference.loglinear.restoring import Aims
+from bayesdp.inference.mcmc import Density
 
 
 def packed(matrix: sparse.csr_array) -> Sparse:
@@ -60,6 +62,9 @@ class Estimate:
     whitening: Coordinates | None = None
     # Whether the margins are the data set's, and so lack the population's sampling error.
     sharp: bool = False
+    # What it takes to undo the blur that eases the chains' way: for sums, and for choices.
+    aims: Aims | None = None
+    uneased: Likelihood | None = None
 
     @cached_property
     def _coordinates(self) -> Coordinates:
@@ -96,6 +101,17 @@ class Estimate:
             expected_margins(model, positions[row : row + 1], margins)
             out[row] = model.parameters
         return out
+
+    def weights(self, positions: Floats) -> Floats:
+        """The positions' importance weights, the largest of which is 1."""
+        if self.uneased is None:
+            return np.ones(len(positions))
+        right, eased = (
+            Density(entry, each.model(), positions.shape[1])
+            for each in (replace(self, likelihood=self.uneased), self)
+        )
+        logs = np.array([right(position)[0] - eased(position)[0] for position in positions])
+        return np.asarray(np.exp(logs - logs.max()))
 
     def position_of(self, shifts: Floats, parameters: Floats) -> Floats:
         """`shifts` are the hyperparameters' distances from their estimates."""

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Bools, Floats, Ints
 from bayesdp.inference.counts.likelihoods import real_likelihood
 from bayesdp.inference.loglinear.kernels.likelihood import LOGGED, PLAIN, Likelihood
 from bayesdp.inference.loglinear.layout import Layout
+from bayesdp.inference.loglinear.restoring import Aims
 from bayesdp.inference.loglinear.smoothing import Curves, place_knots, smooth, within_limits
 from bayesdp.inference.tables import distinct_rows
 from bayesdp.measurement import Link
@@ -20,7 +21,15 @@ from bayesdp.release import Release
 
 # Sampling error of sd 1 in a score blurs a choice about as much as this scale does.
 _SCALE_PER_SD = 0.8
-_SMALL_COUNT, _LOOSEST = 60, 0.03
+_SMALL_COUNT = 60
+# As shares of a row's size: the least blur that rounding allows, and the most that whole counts take out.
+_FINEST, _LOOSEST = 1e-6, 0.03
+# The most that a `Restorer` is given. With more on a count, its group could be empty, and so meet any sum.
+_LOOSEST_COUNT, _LOOSEST_SUM = 0.05, 0.15
+# The bend at the mode is far less than that where the effects are rougher.
+_TO_SPARE = 100
+# Choices are blurred by this share of a candidate's records, in all. Draws are then weighted to undo that.
+_LOOSEST_CHOICE, _FEWEST_CANDIDATES = 0.4, 8
 
 
 class _Part(NamedTuple):
@@ -36,7 +45,8 @@ class _Part(NamedTuple):
 class _Sums(NamedTuple):
     """A row's true answer is its expected value plus its offset, with sampling error and more variance."""
 
-    rows: sparse.csr_array
+    # The rows, as sums of the layout's.
+    mix: sparse.csr_array
     offsets: Floats
     variances: Floats
 
@@ -86,39 +96,79 @@ class Results:
         tables = (noise[start:stop][possible[start:stop]] for start, stop in pairwise(starts))
         return all(np.isfinite(table).all() and table.max() <= 2 * table.min() + 1 for table in tables)
 
-    def sharper_blur(self, margins: Floats, needed: Floats) -> Floats | None:
-        """Each row's variance, no less than is `needed`; None if no count would gain by it."""
+    @property
+    def counted(self) -> Bools:
+        """The axes along which some count, as against a sum or a choice, tells values apart."""
+        scopes = (
+            scope
+            for part, scope in zip(self._parts, self._layout.scopes, strict=False)
+            if part.most is not None
+        )
+        return np.isin(np.arange(len(self._layout.axes)), [axis for scope in scopes for axis in scope])
+
+    def sharper_blur(self, margins: Floats, needed: Floats) -> tuple[Floats, bool]:
+        """Each row's variance, no less than is `needed`, and whether any count would gain by it."""
         blur = np.maximum(needed, np.maximum(self._noise**2 / 10, 2 * _of_one_record(self._rows)))
         gains = self._rows @ margins > 2 * (self._noise**2 + 2 * blur) + _SMALL_COUNT
-        return blur if (gains & ~self._summed).any() else None
+        return blur, bool((gains & ~self._summed).any())
 
-    def eased_blur(self, rows: sparse.csr_array, margins: Floats, needed: Floats) -> Floats:
-        """As much of each row's `needed` variance as does no harm.
+    def eased_blur(self, aims: Aims, margins: Floats, needed: Floats) -> tuple[Floats, Bools]:
+        """As much of each row's `needed` variance as does no harm, and the rows that must then be restored.
 
-        If sampling error is far above the noise, the whole counts follow the results whatever the blur.
+        The others are left to the whole counts, which follow results if sampling error is far above noise.
         """
-        sampling, noise = _sampling_variances(rows, margins), np.minimum(self._noise, 1e100) ** 2 + 1e-9
-        harmless = np.minimum(sampling**2 / noise / 100, (_LOOSEST * (abs(rows) @ margins)) ** 2)
-        return np.asarray(np.minimum(needed, harmless))
+        rows = aims.forms @ self._rows
+        sampling, sizes = _sampling_variances(rows, margins), abs(rows) @ margins
+        noise = np.minimum(self._noise, 1e100) ** 2 + 1e-9
+        harmless = np.minimum(sampling**2 / noise / 100, (_LOOSEST * sizes) ** 2)
+        shares = np.where(np.isnan(self._counts), _LOOSEST_SUM, _LOOSEST_COUNT)
+        wide = np.minimum(_TO_SPARE * needed, (shares * sizes) ** 2)
+        restored = ~np.isnan(aims.results) & (wide > 2 * (aims.noise + sampling))
+        restored &= (needed > aims.noise + sampling)[restored].any()
+        return np.where(restored, wide, np.minimum(needed, harmless)), restored
+
+    def aims(self, margins: Floats, most: Floats | None, least: Floats | None = None) -> Aims:
+        """A form for each row, as `likelihood` reads it. Its result is NaN unless it points to one value."""
+        sums, size = self._centred(margins, self._limits(margins, most, least)), len(self._noise)
+        results, noise, weights = np.full(size, np.nan), np.full(size, np.inf), np.zeros(size)
+        ratios, expected = sparse.csr_array((size, size)), self._rows @ margins
+        for part in self._parts:
+            rows = part.rows
+            if isinstance(part.mechanism, Selection):
+                rows = rows[int(part.result[0])]
+                noise[rows] = self._choice_scale(part, margins, eased=True)[0] ** 2
+            weights[rows] = 1
+            if not part.likelihood:
+                continue
+            (low, high), spread = part.likelihood.peak.T, part.likelihood.spread
+            pointed = high - low <= 2 * spread
+            middle = (np.where(pointed, low, 0) + np.where(pointed, high, 0)) / 2
+            if part.link == "ratio":
+                rows, below = np.split(rows, 2)
+                weights[rows], weights[below] = 1 / np.maximum(expected[below], 1), 0
+                level = np.where(pointed, middle, expected[rows] * weights[rows])
+                ratios += sparse.csr_array((level * weights[rows], (rows, below)), ratios.shape)
+                middle = 0 * middle
+            results[rows[pointed]], noise[rows[pointed]] = middle[pointed], spread[pointed] ** 2
+        forms = sparse.csr_array(sparse.diags_array(weights) @ sums.mix - ratios)
+        noise += sums.variances + _of_one_record(forms @ self._rows) / 10
+        return Aims(forms, results - sums.offsets, noise, np.zeros(size))
 
     def likelihood(
-        self, margins: Floats, most: Floats | None = None, least: Floats | None = None
+        self, margins: Floats, most: Floats | None = None, least: Floats | None = None, *, eased: bool = True
     ) -> tuple[sparse.csr_array, Likelihood]:
         """The rows, and their likelihood. `margins` are the factors' expected counts, roughly.
 
         Each row is blurred by its sampling variance, but by no more than `most` and no less than `least`.
+        If `eased`, choices are blurred further.
         """
-        # A sum's sampling error depends on how its values are spread, which may be unknown.
-        of_sums = np.maximum(self._noise**2 / (2 if most is None else 5), 2 * _of_one_record(self._rows))
-        caps = np.where(self._summed, of_sums, np.inf if most is None else most)
-        limits = np.column_stack([np.zeros(len(caps)) if least is None else least, caps])
+        limits = self._limits(margins, most, least)
         sums = self._centred(margins, limits)
-        parts, choices, scales, roundings = [], [], np.ones(len(caps)), np.zeros(len(caps))
+        parts, choices, scales, roundings = [], [], np.ones(len(limits)), np.zeros(len(limits))
         for part in self._parts:
             if isinstance(part.mechanism, Selection):
                 rows, winner = part.rows, part.rows[int(part.result[0])]
-                variance = _sampling_variances(self._rows[[winner]], margins)[0]
-                scales[rows] = np.hypot(part.mechanism.noise, _SCALE_PER_SD * variance**0.5)
+                scales[rows], variance = self._choice_scale(part, margins, eased=eased)
                 roundings[rows] = variance * (part.link != "identity")
                 bonus = len(rows) // 2 * (part.link == "depth")
                 choices.append([rows[0], len(rows) - bonus, winner, bonus])
@@ -130,7 +180,27 @@ class Results:
             [t + [0, 0, first, first] for (t, _), first in zip(parts, firsts, strict=False)]
         )
         chosen = np.array(choices, dtype=np.int64).reshape(-1, 4)
-        return sums.rows, Likelihood(table, curves.knots, chosen, scales, roundings, table[:, 2].copy())
+        likelihood = Likelihood(table, curves.knots, chosen, scales, roundings, table[:, 2].copy())
+        return sums.mix @ self._rows, likelihood
+
+    def _limits(self, margins: Floats, most: Floats | None, least: Floats | None) -> Floats:
+        # A sum's sampling error depends on how its values are spread, which may be unknown.
+        of_sums = np.maximum(self._noise**2 / (2 if most is None else 5), 2 * _of_one_record(self._rows))
+        caps = np.where(self._summed, of_sums, np.inf if most is None else most)
+        finest = (_FINEST * (abs(self._rows) @ margins) * np.isfinite(self._noise)) ** 2
+        finest[finest < 1] = 0  # so that small counts still share their curves
+        return np.column_stack([finest if least is None else np.maximum(least, finest), caps])
+
+    def _choice_scale(self, part: _Part, margins: Floats, *, eased: bool) -> tuple[float, float]:
+        """The scale of a choice's scores, and the variance by which they are blurred."""
+        assert isinstance(part.mechanism, Selection)
+        rows, winner = self._rows[part.rows], int(part.result[0])
+        variance = float(_sampling_variances(rows[[winner]], margins)[0])
+        if eased and not self.is_direct:
+            records = float((abs(rows) @ margins).max()) * 2 / max(rows.shape[0], _FEWEST_CANDIDATES)
+            choices = sum(isinstance(each.mechanism, Selection) for each in self._parts)
+            variance = max(variance, (_LOOSEST_CHOICE * records / choices) ** 2)
+        return float(np.hypot(part.mechanism.noise, _SCALE_PER_SD * variance**0.5)), variance
 
     def _centred(self, margins: Floats, limits: Floats) -> _Sums:
         """A sum shares most of its sampling error with the count of its records, whose result shows it."""
@@ -151,11 +221,11 @@ class Results:
         # The centred row's own sampling variance counts this part again.
         variances[own] -= (mean * (1 - seen)) ** 2 * expected[partner]
         shifts = sparse.csr_array((mean * seen, (own, partner)), (len(offsets),) * 2)
-        return _Sums(sparse.csr_array(rows - shifts @ rows), offsets, variances.clip(0))
+        return _Sums(sparse.eye_array(len(offsets), format="csr") - shifts, offsets, variances.clip(0))
 
     def _curves(self, part: _Part, sums: _Sums, margins: Floats, limits: Floats) -> tuple[Ints, Curves]:
         assert part.likelihood is not None
-        rows, matrix = part.rows, sums.rows[part.rows]
+        rows, matrix = part.rows, sums.mix[part.rows] @ self._rows
         divisors, used = (
             np.full(len(rows), PLAIN if part.most is None else LOGGED),
             np.diff(matrix.indptr) > 0,

@@ -53,9 +53,13 @@ def sample(curvature: Curvature, draws: int, rng: np.random.Generator, *, bent: 
     if bent and metric.size <= _LEARNED_DENSE:
         metric = Metric(dense=block_diag(metric.dense, np.diag(metric.diagonal)))
     cost, learning = estimate.cost, bent or not curvature.dense
-    kept = draws if cost < _CHEAP_GRADIENT else max(draws // _DRAWS_PER_POSITION, min(draws, 1000))
+    # Eased sums still take short steps, and are drawn afresh for each draw that shares a position.
+    eased = estimate.aims is not None
+    kept = (
+        draws if cost < _CHEAP_GRADIENT and not eased else max(draws // _DRAWS_PER_POSITION, min(draws, 1000))
+    )
     return estimate, run_nuts(
-        _chains(estimate, metric, starts, 0.92 if bent else 0.8, rng),
+        _chains(estimate, metric, starts, 0.97 if eased else 0.92 if bent else 0.8, rng),
         min(kept, max(_POSITION_VALUES // metric.size, 400)),
         warm_up=150 if learning else 25,
         refine="dense" if learning else None,

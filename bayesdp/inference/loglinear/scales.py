@@ -15,6 +15,8 @@ _ALL_PAIRS, _ALL_HIGHER, _ATTRIBUTE = 0.5, 0.3, 0.35
 _HEREDITY = 0.6
 # Along an ordered attribute the i-th wave has sd 1 / i, as in a random walk, times i to a power of this sd.
 _ROUGHNESS = 0.4
+# Only counts can show roughness. Left as free without them, it would at times put all records in one bin.
+_UNSEEN_ROUGHNESS = 0.2
 # Real tables have spikes and gaps. Against Laplace noise, a normal prior would put those down to the noise.
 _HEAVY_TAILS, _NORMAL_TAILS = 4.0, 1e6
 
@@ -32,7 +34,7 @@ class Scales:
     With `fixed` scales by order, all are zero.
     """
 
-    def __init__(self, axes: int, fixed: Floats | None) -> None:
+    def __init__(self, axes: int, fixed: Floats | None, counted: Bools | bool = True) -> None:
         self.axes, self.first_term = axes, 4 * axes
         self.freedom = _HEAVY_TAILS if fixed is None else _NORMAL_TAILS
         terms = np.arange(2**axes)
@@ -40,7 +42,8 @@ class Scales:
         self.log_typical: Floats = np.log(typical_scales(axes, fixed)[np.maximum(self.orders - 1, 0)])
         own = np.array([0, _OWN_MAIN, _OWN_PAIR, _OWN_HIGHER])[np.minimum(self.orders, 3)]
         shared = np.where(np.arange(axes) == 1, _ALL_PAIRS, _ALL_HIGHER)
-        sds = np.concatenate([shared, np.full(axes, _ATTRIBUTE), np.full(2 * axes, _ROUGHNESS), own])
+        rough = np.full(axes, np.where(counted, _ROUGHNESS, _UNSEEN_ROUGHNESS))
+        sds = np.concatenate([shared, np.full(axes, _ATTRIBUTE), rough, rough, own])
         self.sds: Floats = sds * (fixed is None)
         joint = terms[self.orders > 1]
         links = [(joint, self.orders[joint] - 1, np.ones(len(joint)))]
