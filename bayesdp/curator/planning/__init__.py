@@ -1,6 +1,7 @@
 """Choosing what to measure, from released information alone.
 
 candidates    the tables that could answer some questions
+cliques       the tables that a wide release has room for
 draws         a question's draws, made linear
 forecast      how wide each answer would be after some measurements, from one posterior's draws
 allocation    the best shares of a budget, and the least budget for a width

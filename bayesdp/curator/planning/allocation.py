@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdp.arrays import Floats
-from bayesdp.curator.planning.forecast import Forecast
+from bayesdp.curator.planning.forecast import AnyForecast, SeparateForecasts
 
 MOST_ENTRIES = 1500
 # A smooth stand-in for the largest of the variances is this norm of them.
@@ -22,7 +22,7 @@ class Shares(NamedTuple):
 
 
 def _balanced(
-    forecast: Forecast, start: dict[int, float], budget: float, targets: Floats, rounds: int
+    forecast: AnyForecast, start: dict[int, float], budget: float, targets: Floats, rounds: int
 ) -> Shares:
     """At the optimum, each table's share is in proportion to the loss that its noise causes."""
     shares, best = Shares(np.inf, start), Shares(np.inf, start)
@@ -52,9 +52,11 @@ def _without(shares: Shares, place: int) -> dict[int, float]:
     return {other: share / (1 - shares.of[place]) for other, share in shares.of.items() if other != place}
 
 
-def best_shares(forecast: Forecast, budget: float, targets: Floats) -> Shares:
+def best_shares(forecast: AnyForecast, budget: float, targets: Floats) -> Shares:
     """The better of adding tables one by one and of thinning them all, as under ε there are many optima."""
     places, sizes = range(len(forecast.sizes)), forecast.sizes
+    if isinstance(forecast, SeparateForecasts):  # each question needs a table, so there is little to search
+        return _balanced(forecast, dict.fromkeys(places, 1 / len(places)), budget, targets, 12)
 
     def best_of(starts: list[dict[int, float]]) -> Shares:
         tried = (_balanced(forecast, start, budget, targets, 2) for start in starts)
@@ -77,7 +79,7 @@ def best_shares(forecast: Forecast, budget: float, targets: Floats) -> Shares:
     return min(improved(Shares(np.inf, {})), improved(thinned), key=lambda each: each.loss)
 
 
-def least_budget(forecast: Forecast, most: float, targets: Floats, mass: float) -> tuple[Shares, float]:
+def least_budget(forecast: AnyForecast, most: float, targets: Floats, mass: float) -> tuple[Shares, float]:
     """The shares and the budget that reach the targets; or all of `most`, if that is not enough."""
 
     def needed(shares: Shares) -> float:

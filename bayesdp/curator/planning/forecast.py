@@ -4,8 +4,8 @@ The forecast is the error of the best linear estimate of each answer from the no
 posterior's draws. It is exact for a normal posterior, and otherwise errs on the wide side.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,9 +32,11 @@ class Forecast:
         self, answers: Floats, tables: Sequence[Floats], unit_sds: Floats, power: int, effective_draws: float
     ) -> None:
         self.power, self._unit_sds, self._effective_draws = power, unit_sds, effective_draws
-        self.sizes = np.array([table.shape[1] for table in tables])
+        self.sizes = np.array([table.shape[1] for table in tables], dtype=np.int64)
         self._starts = np.cumsum(self.sizes) - self.sizes
-        self._answers, self._tables = (each - each.mean(axis=0) for each in (answers, np.hstack(tables)))
+        self._answers, self._tables = (
+            each - each.mean(axis=0) for each in (answers, np.hstack([answers[:, :0], *tables]))
+        )
         draws = len(answers)
         self._covariance, self._cross = (
             self._tables.T @ each / draws for each in (self._tables, self._answers)
@@ -71,3 +73,37 @@ class Forecast:
         errors = optimism**0.5 * (self._answers - self._tables[:, entries] @ gains) + (noise * sds) @ gains
         lower, upper = np.quantile(errors, [(1 - mass) / 2, (1 + mass) / 2], axis=0)
         return np.asarray(upper - lower)
+
+
+class SeparateForecasts:
+    """A forecast for each question, from only its own tables, so that the cost is linear in the questions.
+
+    `parts` has each one's forecast, and the places of its tables among all those that `sizes` counts.
+    """
+
+    def __init__(self, parts: Sequence[tuple[Forecast, Sequence[int]]], sizes: Ints) -> None:
+        self._parts, self.sizes, self.power = parts, sizes, parts[0][0].power
+
+    def _each(
+        self, allocation: Mapping[int, float]
+    ) -> Iterator[tuple[Forecast, dict[int, float], list[int]]]:
+        """Each forecast, its part of the allocation, and where that part stands in the whole."""
+        rows = {place: row for row, place in enumerate(allocation)}
+        for forecast, places in self._parts:
+            own = {index: allocation[place] for index, place in enumerate(places) if place in rows}
+            yield forecast, own, [rows[places[index]] for index in own]
+
+    def variances(self, allocation: Mapping[int, float]) -> tuple[Floats, Floats]:
+        variances, noises = [], []
+        for forecast, own, rows in self._each(allocation):
+            variance, noise = forecast.variances(own)
+            variances.append(variance)
+            noises.append(np.zeros((len(allocation), len(variance))))
+            noises[-1][rows] = noise
+        return np.concatenate(variances), np.hstack(noises)
+
+    def widths(self, allocation: Mapping[int, float], mass: float) -> Floats:
+        return np.concatenate([forecast.widths(own, mass) for forecast, own, _ in self._each(allocation)])
+
+
+AnyForecast: TypeAlias = Forecast | SeparateForecasts

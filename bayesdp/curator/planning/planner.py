@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from bayesdp.answer import Answer
 from bayesdp.arrays import Floats, shape_of
 from bayesdp.curator.costs import Cost, exact
 from bayesdp.curator.measuring import Request, measure, noise_size
-from bayesdp.curator.planning.allocation import MOST_ENTRIES, best_shares, least_budget
-from bayesdp.curator.planning.candidates import default_candidates
+from bayesdp.curator.planning.allocation import MOST_ENTRIES, Shares, best_shares, least_budget
+from bayesdp.curator.planning.candidates import default_candidates, distinct, informing, margins
+from bayesdp.curator.planning.cliques import MOST_ADDED_CELLS, Cliques
 from bayesdp.curator.planning.draws import flat_draws, linearised
-from bayesdp.curator.planning.forecast import Forecast
+from bayesdp.curator.planning.forecast import AnyForecast, Forecast, SeparateForecasts
 from bayesdp.curator.planning.plans import Outcome, Plan, Step, follow
 from bayesdp.curator.protected import Protected
 from bayesdp.curator.totals import Total, restricted, total_of
@@ -30,12 +30,14 @@ from bayesdp.errors import (
     probability,
     show,
 )
-from bayesdp.grid import Grid
+from bayesdp.grid import Grid, names_used
 from bayesdp.inference.arguments import checked_draws, checked_seed
+from bayesdp.inference.choosing import is_listed
 from bayesdp.inference.fitting import fit
 from bayesdp.mechanisms import Laplace
 from bayesdp.observation import MAX_COUNT, Observation
 from bayesdp.posterior import Posterior
+from bayesdp.priors import LogLinear
 from bayesdp.queries import Count, Histogram, Query, RecordQuery
 from bayesdp.release import Release
 
@@ -49,6 +51,10 @@ _FOR_COUNTS, _CLEAR = [Fraction(1, each) for each in (10_000, 2000, 400, 80)], 1
 # In a larger domain, a fit may merge the cells that no observation tells apart.
 _SURELY_LISTED = 10_000
 _NO_NEWS = Laplace(MAX_COUNT)
+# A larger table of three or more attributes is wide: it is fitted in parts, and planned from fewer draws.
+_QUICKLY_FITTED, _WIDE_DRAWS = 20_000, 1000
+# There, questions whose own tables have more entries than this are forecast separately.
+_JOINT_ENTRIES, _MOST_SEPARATE_ENTRIES = 400, 30_000
 
 
 def _listed(name: str, given: Query | Iterable[Query]) -> tuple[Query, ...]:
@@ -64,6 +70,12 @@ def _listed(name: str, given: Query | Iterable[Query]) -> tuple[Query, ...]:
 
 def _size(total: Total) -> int:
     return math.prod(shape_of(total.axes))
+
+
+def _is_wide(release: Release) -> bool:
+    if not is_listed(release):
+        return True
+    return release.grid.size > _QUICKLY_FITTED and sum(size > 1 for size in release.grid.shape) > 2
 
 
 class Planner:
@@ -82,7 +94,7 @@ class Planner:
         seed: int | None = None,
     ) -> None:
         self._protected, self._mass = protected, probability("mass", mass)
-        self._fit = partial(fit, draws=checked_draws(draws), seed=checked_seed(seed))
+        self._draws, self._seed = checked_draws(draws), checked_seed(seed)
         asked = _listed("questions", questions)
         self._questions = tuple(restricted(each, protected.where) for each in asked)
         self._targets = None
@@ -100,13 +112,29 @@ class Planner:
         with naming("a question"):
             for question in self._questions:
                 question.form(Grid.around(protected.domain, question))  # checks it
-        if candidates is None:
-            self._candidates = self._usable(default_candidates(asked, protected.domain))
-            self._resolving = []
-        else:
-            self._candidates = self._given(_listed("candidates", candidates))
-            own = [each for question in asked for each in default_candidates([question], protected.domain)]
-            self._resolving = self._usable(own, needed=False)
+        own = [each for question in asked for each in default_candidates([question], protected.domain)]
+        given = [] if candidates is None else _listed("candidates", candidates)
+        self._candidates = [(query, self._total(query)) for query in given]
+        usable = self._usable(own, needed=False)
+        self._blanks = self._blanks_for([*self._candidates, *usable])
+        self._wide = _is_wide(self._release())
+        tables = {names_used(protected.domain, total.query): _size(total) for _, total in usable}
+        self._separate = self._wide and sum(tables.values()) > _JOINT_ENTRIES
+        if not given and self._wide:  # a table for two questions would join their attributes in a clique
+            self._candidates = usable or self._usable(own)
+        elif not given:
+            self._candidates = self._usable(
+                default_candidates(asked, protected.domain), _MOST_CANDIDATE_ENTRIES
+            )
+            self._blanks = self._blanks_for([*self._candidates, *usable])
+        most = _MOST_SEPARATE_ENTRIES if self._separate else _MOST_CANDIDATE_ENTRIES
+        if (entries := sum(_size(total) for _, total in self._candidates)) > most:
+            raise TooLargeError(
+                f"the candidates have {entries:,} entries; the limit is {most:,}. Give fewer, or "
+                "coarser ones."
+            )
+        if self._wide:
+            self._candidates = self._with_room(self._candidates)
 
     def _total(self, query: Query) -> Total:
         protected = self._protected
@@ -120,18 +148,21 @@ class Planner:
             Request(protected, total, self._unit * self._budget)
         return total
 
-    def _given(self, candidates: Sequence[Query]) -> list[tuple[Query, Total]]:
-        totals = [(query, self._total(query)) for query in candidates]
-        if (entries := sum(_size(total) for _, total in totals)) > _MOST_CANDIDATE_ENTRIES:
-            raise TooLargeError(
-                f"the candidates have {entries:,} entries; the limit is {_MOST_CANDIDATE_ENTRIES:,}. Give "
-                "fewer, or coarser ones."
-            )
-        return totals
+    def _with_room(self, candidates: Sequence[tuple[Query, Total]]) -> list[tuple[Query, Total]]:
+        cliques = Cliques(self._release())
+        if kept := [(query, total) for query, total in candidates if not cliques.excess([total.query])]:
+            return kept
+        raise TooLargeError(
+            f"the candidate {candidates[0][0]}, like every other, would add over {MOST_ADDED_CELLS:,} cells "
+            "to the cliques of the release, and make it slow to fit. Give questions or candidates= that "
+            "cross fewer attributes."
+        )
 
-    def _usable(self, candidates: Sequence[Query], needed: bool = True) -> list[tuple[Query, Total]]:
-        room, refusal, totals = _MOST_CANDIDATE_ENTRIES, None, []
-        for query in {str(query): query for query in candidates}.values():
+    def _usable(
+        self, candidates: Sequence[Query], room: float = math.inf, needed: bool = True
+    ) -> list[tuple[Query, Total]]:
+        refusal, totals = None, []
+        for query in distinct(candidates):
             try:
                 total = self._total(query)
             except InputError as error:
@@ -148,13 +179,18 @@ class Planner:
         """What has been released, on cells that tell apart all that the questions and candidates do."""
         release = self._protected.ledger.release()
         kept = [each for each in release.observations if not isinstance(each.query, RecordQuery)]
-        if release.domain.size > _SURELY_LISTED:
-            totals = [total for _, total in (*self._candidates, *self._resolving)]
-            blanks = {str(total.query): (total.query, np.zeros(shape_of(total.axes))) for total in totals}
-            kept += [
-                Observation(query, _NO_NEWS, result=zeros, measured=False) for query, zeros in blanks.values()
-            ]
-        return release.with_observations(kept)
+        return release.with_observations([*kept, *self._blanks])
+
+    def _blanks_for(self, candidates: Sequence[tuple[Query, Total]]) -> list[Observation]:
+        """Observations with no results. Each is of one attribute, so that it joins none in a clique."""
+        domain, blanks = self._protected.domain, []
+        if domain.size > _SURELY_LISTED:
+            for query in margins([total.query for _, total in candidates], domain):
+                zeros = np.zeros(
+                    shape_of(total_of(query, domain, self._protected.terms, filtered=False).axes)
+                )
+                blanks.append(Observation(query, _NO_NEWS, result=zeros, measured=False))
+        return blanks
 
     def _lacks_total(self) -> bool:
         counted = (
@@ -163,8 +199,9 @@ class Planner:
         )
         return self._protected.terms.n is None and not any(counted)
 
-    def posterior(self) -> Posterior:
-        return self._fit(self._release())
+    def _fit(self, rough: bool) -> Posterior:
+        draws = min(self._draws, _WIDE_DRAWS) if rough and self._wide else self._draws
+        return fit(self._release(), prior=LogLinear() if self._wide else None, draws=draws, seed=self._seed)
 
     def plan(self, posterior: Posterior | None = None) -> Plan:
         if posterior is None and self._lacks_total():
@@ -174,7 +211,7 @@ class Planner:
             )
         if not isinstance(posterior, Posterior | None):
             raise InputError(f"posterior is {show(posterior)}; give what fit returned, or leave it out.")
-        return self._plan(posterior or self.posterior(), self._budget)
+        return self._plan(posterior or self._fit(rough=True), self._budget)
 
     def _plan(
         self, posterior: Posterior, budget: Fraction, spent: Fraction | None = None, trial: bool = False
@@ -186,25 +223,28 @@ class Planner:
                 return Plan(self._questions, (), current, current, self._mass)
             answers = [linearised(posterior, question) for question in self._questions]
             tables = [flat_draws(posterior, total.query) for _, total in self._candidates]
-        sds = [noise_size(total, self._unit) * total.unit for _, total in self._candidates]
-        power, sizes = 1 + self._unit.pure, [each.shape[1] for each in answers]
+        sizes, candidates = [each.shape[1] for each in answers], list(self._candidates)
         worth = max(posterior.diagnostics.effective_draws, posterior.draws / 4)
-        forecast = Forecast(np.hstack(answers), tables, np.array(sds) * power**0.5, power, worth)
-
-        if self._targets is None:
-            typical = [np.abs(each).mean() or 1.0 for each in answers]
-            shares = best_shares(forecast, float(budget), np.repeat(typical, sizes))
-        else:
-            targets = np.repeat(_AIM * self._targets, sizes)
-            shares, needed = least_budget(forecast, float(budget), targets, self._mass)
-            budget = budget if needed == float(budget) else min(exact(float(f"{needed:.3g}")), budget)
-        parts = {place: max(round(100 * share), 1) for place, share in shares.of.items()}
+        cliques = Cliques(self._release()) if self._wide else None
+        while True:
+            forecast = self._forecast(answers, [total for _, total in candidates], tables, worth)
+            shares, amount = self._shares(forecast, answers, budget)
+            ranked = sorted(shares.of, key=lambda place: -shares.of[place])
+            excess = cliques.excess([candidates[place][1].query for place in ranked]) if cliques else []
+            if not excess:
+                break
+            for place in sorted((ranked[each] for each in excess), reverse=True):
+                del candidates[place], tables[place]
+            if not candidates:
+                return Plan(self._questions, (), current, current, self._mass)
+        budget, units = amount, 100 * math.ceil(len(ranked) / 10)
+        parts = {place: max(round(units * share), 1) for place, share in shares.of.items()}
 
         def costed(amount: Fraction) -> Plan:
             amounts = {place: amount * part / sum(parts.values()) for place, part in parts.items()}
             widths = forecast.widths({place: float(each) for place, each in amounts.items()}, self._mass)
             predicted = np.minimum(np.maximum.reduceat(widths, np.cumsum(sizes) - sizes), current)
-            steps = (Step(self._candidates[place][0], self._unit * each) for place, each in amounts.items())
+            steps = (Step(candidates[place][0], self._unit * each) for place, each in amounts.items())
             return Plan(self._questions, tuple(steps), current, predicted, self._mass)
 
         plan = costed(budget)
@@ -217,6 +257,33 @@ class Planner:
             # The forecast hardly improves with the budget, so it is no guide to how much is needed.
             return costed(min(budget, max(_GROWTH * spent, self._budget / _GROWTH**4)))
         return costed(budget * _TRIAL) if trial and (current > _FAR * plan.predicted).any() else plan
+
+    def _forecast(
+        self, answers: Sequence[Floats], totals: Sequence[Total], tables: Sequence[Floats], worth: float
+    ) -> AnyForecast:
+        power = 1 + self._unit.pure
+        sds = np.array([noise_size(total, self._unit) * total.unit for total in totals]) * power**0.5
+        if not self._separate:
+            return Forecast(np.hstack(answers), tables, sds, power, worth)
+        sizes, parts = np.array([_size(total) for total in totals]), []
+        for question, draws in zip(self._questions, answers, strict=True):
+            own = informing(question, [total.query for total in totals], self._protected.domain)
+            own = own[: int((np.cumsum(sizes[own]) <= MOST_ENTRIES).sum())]
+            parts.append((Forecast(draws, [tables[place] for place in own], sds[own], power, worth), own))
+        return SeparateForecasts(parts, sizes)
+
+    def _shares(
+        self, forecast: AnyForecast, answers: Sequence[Floats], budget: Fraction
+    ) -> tuple[Shares, Fraction]:
+        """How to divide a budget, and how much of it to spend."""
+        sizes = [each.shape[1] for each in answers]
+        if self._targets is None:
+            typical = [np.abs(each).mean() or 1.0 for each in answers]
+            return best_shares(forecast, float(budget), np.repeat(typical, sizes)), budget
+        shares, needed = least_budget(
+            forecast, float(budget), np.repeat(_AIM * self._targets, sizes), self._mass
+        )
+        return shares, budget if needed == float(budget) else min(exact(float(f"{needed:.3g}")), budget)
 
     def _widths(self, answers: Sequence[Answer]) -> Floats:
         spans = (np.subtract(*answer.interval(self._mass)[::-1]) for answer in answers)
@@ -237,19 +304,24 @@ class Planner:
         if self._lacks_total():
             plans.append(self._count_roughly())
             left -= plans[0].amount
-        for round_ in range(_MOST_ROUNDS + 1):
+        round_, rough = 0, self._wide and self._draws > _WIDE_DRAWS
+        while True:
+            last = not left or round_ == _MOST_ROUNDS
             with warnings.catch_warnings(record=True, action="always") as doubts:
-                posterior = self.posterior()
-            if not left or round_ == _MOST_ROUNDS:
+                posterior = self._fit(rough and not last)
+            if last:
                 break
             plan = self._plan(
                 posterior, left, self._budget - left, trial=round_ < (1 if self._targets is None else 2)
             )
-            if not plan.steps:
+            if plan.steps:
+                follow(self._protected, plan)
+                plans.append(plan)
+                round_, left = round_ + 1, left - plan.amount
+            elif rough:
+                rough = False
+            else:
                 break
-            follow(self._protected, plan)
-            plans.append(plan)
-            left -= plan.amount
         for doubt in doubts:
             warnings.warn(doubt.message, stacklevel=3)
         answers = tuple(posterior.ask(question) for question in self._questions)

@@ -77,7 +77,7 @@ class Outcome:
         return _total(step.cost for plan in self.plans for step in plan.steps)
 
     def __repr__(self) -> str:
-        state = "" if self.met else ". The budget ended before every width was met"
+        state = "" if self.met else ". The budget or the rounds ended before every width was met"
         start = f"Spent {str(self.cost) or 'nothing'} in {len(self.plans)} rounds{state}"
         return "\n".join([start, *map(repr, self.answers)])
 
