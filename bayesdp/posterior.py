@@ -175,7 +175,7 @@ class Posterior:
         save(self, path)
 
     def to_arviz(self, queries: Mapping[str, Query] | None = None, about: About = "dataset") -> Any:
-        """Draws of the named queries for ArviZ; by default, of the whole table as `counts`.
+        """Draws of the named queries for ArviZ; by default, of the whole table, or a wide one's margins.
 
         The noisy results and their posterior predictions come too.
         """

@@ -38,6 +38,8 @@ def _prior(text: str, cells: int) -> tuple[AnyPrior, Domain]:
         numbers = [float(part) for part in rest.split(",")]
     except ValueError:
         numbers = []
+    if cells >= 2**63:
+        raise InputError(f"--cells is {cells:.3g}; give fewer than 2**63. Count only the attributes in use.")
     domain = Domain(cell=range(cells))
     match kind, numbers:
         case "dirichlet", [alpha]:

@@ -35,6 +35,7 @@ def synthesize_command(
     """Write synthetic records, a row for each. It costs no privacy.
 
     FILE is a release file, which gives its most likely data set unless there is a --draw, or a posterior.
+    A domain too large to list always gives a draw.
 
     \b
       bayesdp synthesize trips.json -o trips.parquet

@@ -8,6 +8,8 @@ import pandas as pd
 from bayesdp.errors import InputError, show
 from bayesdp.inference import prefixes
 from bayesdp.inference.arguments import checked_executor
+from bayesdp.inference.choosing import is_listed
+from bayesdp.inference.fitting import fit
 from bayesdp.inference.maximum_likelihood import most_likely
 from bayesdp.inference.prefixes.posterior import TreePosterior
 from bayesdp.posterior import Posterior
@@ -27,8 +29,9 @@ def synthesize(
 
     A tree's data set is the likeliest of those with the least-squares number of records, since empty leaves
     would add their noise. From a tree of strings it gives only those that the release confirms. `partial`
-    adds the other records, as prefixes. `seed` fixes where in their boxes a release's points lie. It costs no
-    privacy.
+    adds the other records, as prefixes. `seed` fixes where in their boxes a release's points lie. A domain
+    too large to list has no likeliest table, so its release gives a posterior draw, which `seed` fixes. It
+    costs no privacy.
     """
     if not isinstance(source, Release | Posterior):
         raise InputError(f"synthesize got {show(source)}; give a Release, or a posterior from fit.")
@@ -47,5 +50,7 @@ def synthesize(
         from bayesdp.inference.prefixes.likeliest import likeliest_records  # numba is slow to load
 
         return likeliest_records(release, seed, partial, checked_executor(executor))
+    if not is_listed(release):
+        return fit(release, draws=1, seed=seed).synthetic()
     best = most_likely(release, executor=executor)
     return synthetic_frame(release.grid, np.ravel(best))

@@ -9,10 +9,14 @@ import xarray as xr
 
 from bayesdp.answer import Answer
 from bayesdp.arrays import Array
+from bayesdp.axis import Axis
 from bayesdp.errors import InputError, UnsupportedError, show
+from bayesdp.inference import prefixes
+from bayesdp.inference.wide.parts import attributes_of
+from bayesdp.inference.wide.posterior import WidePosterior
 from bayesdp.posterior import About, Diagnostics, Posterior
 from bayesdp.predictive import Rerun
-from bayesdp.queries import Histogram, Query
+from bayesdp.queries import Column, Histogram, Query, col
 
 try:
     import arviz
@@ -23,9 +27,23 @@ except OSError as error:
     ) from None
 
 
+def _default_queries(posterior: Posterior) -> dict[str, Query]:
+    """The whole table; or of a wide one, each attribute's counts. Binned attributes come in their bins."""
+    release = posterior.release
+    if prefixes.suits(release):
+        return {"counts": Histogram(*release.domain.names)}
+    if not isinstance(posterior, WidePosterior):
+        return {"counts": Histogram(*(_key(*each) for each in release.grid.axes.items()))}
+    return {f"{each.name}_counts": Histogram(_key(each.name, each.values)) for each in attributes_of(release)}
+
+
+def _key(name: str, axis: Axis) -> Column:
+    return col(name).cut(axis.edges) if axis.edges else col(name)
+
+
 def to_arviz(posterior: Posterior, queries: Mapping[str, Query] | None, about: About) -> Any:
     if queries is None:
-        queries = {"counts": Histogram(*posterior.release.domain.names)}
+        queries = _default_queries(posterior)
     if not isinstance(queries, Mapping) or not queries:
         raise InputError(f"to_arviz got {show(queries)}; name each query: {{'total': Count()}}.")
     answers = {name: posterior.ask(query, about) for name, query in queries.items()}
