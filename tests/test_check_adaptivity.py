@@ -228,6 +228,7 @@ def test_bad_priors():
         ("--cells 8 --n 9000 --queries 10 --accuracy 0.1 --prior mixture:1,5", 0, "Safe"),
         ("--cells 1 --n 1 --queries 10 --accuracy 0.1 --prior tree:1,2", 0, "any number"),
         ("--cells 8 --n 9 --queries 10 --accuracy 2", 1, "--accuracy is 2.0"),
+        ("--cells 2e24 --n 9 --queries 10 --accuracy 0.1", 1, "--cells is 2e+24"),
         ("--cells 8 --n 9 --queries 10 --accuracy 0.1 --prior flat", 2, "dirichlet:ALPHA"),
     ],
 )
