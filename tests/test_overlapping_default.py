@@ -191,6 +191,19 @@ def test_many_labels_are_not_pooled_by_their_noise():
     assert ((low <= true) & (true <= high)).mean() > 0.9 - 4 * np.sqrt(0.09 / 250)
 
 
+def test_the_total_of_a_sparse_clamped_table_is_covered():
+    rng, noise = np.random.default_rng(0), bd.DiscreteLaplace(10).clamp(0)
+    true = rng.poisson(np.outer(np.append(300, rng.lognormal(0, 1, 39)), rng.lognormal(0, 1, 16)))
+    domain, covered = domain_of(true.shape, {"country": False, "school": True}), 0
+    for _ in range(6):
+        table = bd.Observation(bd.Histogram(*domain.names), noise, result=noise.simulate(true, rng))
+        posterior = bd.fit(bd.Release(domain, table), draws=200, seed=rng)
+        low, high = posterior.ask(bd.Count()).interval(0.9)
+        covered += low <= true.sum() <= high
+    assert "junction tree" in posterior.method
+    assert covered >= 3  # fails once in 800 if the intervals are right
+
+
 def test_a_mean_of_zero_can_show_that_a_group_is_empty():
     means = bd.Observation(bd.Mean("b", by="a"), bd.Gaussian(0.2), result=[11.5, 0.1])
     sizes = bd.Observation(bd.Histogram("a"), bd.Gaussian(10), result=[490, 12])

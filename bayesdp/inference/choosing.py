@@ -11,6 +11,7 @@ from bayesdp.inference.prefixes.measured import MeasuredTree
 from bayesdp.inference.prefixes.posterior import TreePosterior, question_grid
 from bayesdp.inference.result import Result
 from bayesdp.mechanisms import Additive
+from bayesdp.mechanisms.steps import Clamp
 from bayesdp.posterior import Posterior
 from bayesdp.priors import DirichletTree, LogLinear, Prior
 from bayesdp.queries import Query
@@ -18,6 +19,8 @@ from bayesdp.release import Release
 
 # A nested table of this many cells gains by pooling across its attributes.
 _POOLED_CELLS = range(100, 1201)
+# With this share of its cells clamped, a table's long sums are covered only by the wide engine.
+_CLAMPED_SHARE = 0.25
 # Past these, chains over the whole table take minutes.
 _QUICK_CELLS, _QUICK_RESULTS = 20_000, 2500
 # With this many records the wide engine moves them in lots, so a table of up to so many cells is kept whole.
@@ -51,6 +54,9 @@ def run(
             raise UnsupportedError(f"{obstacle} A DirichletTree needs a nested release; leave the prior out.")
         stated = None if prior.concentration is None else prior
         return Posterior, release, nested.fit(release, stated, draws, seeds)
+    if prior is None and not obstacle and _is_much_clamped(release):
+        with suppress(TooLargeError):
+            return _wide(release, LogLinear(), draws, seeds)
     if not (obstacle or isinstance(prior, LogLinear) or (prior is None and _gains_by_pooling(release))):
         return Posterior, release, nested.fit(release, prior, draws, seeds)
     from bayesdp.inference import counts
@@ -102,15 +108,25 @@ def _is_noisy(release: Release) -> bool:
     )
 
 
-def _gains_by_pooling(release: Release) -> bool:
-    """Whether LogLinear suits a nested release better than a tree, whose draws are exact and quicker.
-
-    It pools across attributes, which pays once a table has many cells. A tree does better on a map.
-    """
+def _is_plain_table(release: Release) -> bool:
+    """Whether it is noisy counts, none suppressed, over several attributes. A tree does better on a map."""
     axes = [axis for axis in release.grid.axes.values() if len(axis.values) > 1]
     table = len(axes) > 1 and not all(axis.ordered for axis in axes)
     plain = _is_noisy(release) and not any(m.mechanism.suppresses for m in release.measurements)
-    return table and plain and bool(release.measurements) and release.grid.size in _POOLED_CELLS
+    return table and plain and bool(release.measurements)
+
+
+def _gains_by_pooling(release: Release) -> bool:
+    """Whether LogLinear suits a nested release better than a tree, whose draws are exact and quicker."""
+    return _is_plain_table(release) and release.grid.size in _POOLED_CELLS
+
+
+def _is_much_clamped(release: Release) -> bool:
+    if len(release.measurements) != 1 or not _is_plain_table(release):
+        return False
+    result, mechanism = release.measurements[0].result, release.measurements[0].mechanism
+    clamps = isinstance(mechanism, Additive) and any(isinstance(step, Clamp) for step in mechanism.steps)
+    return clamps and len(result) >= _POOLED_CELLS.start and (result == result.min()).mean() > _CLAMPED_SHARE
 
 
 def _is_quicker_in_parts(release: Release) -> bool:
