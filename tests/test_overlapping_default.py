@@ -165,10 +165,10 @@ def test_a_small_difference_is_found_among_any_number_of_records(n):
     assert answer.sd == pytest.approx(20, rel=0.2)
 
 
-@pytest.mark.parametrize("result", [3, 1e9])
+@pytest.mark.parametrize(("result", "scale"), [(3, 2), (1e9, 2), (3, 1e99)])
 @pytest.mark.filterwarnings("ignore::bayesdp.FitWarning")
-def test_no_records_give_empty_tables_whatever_the_results(result):
-    below = bd.Observation(bd.Cdf("a", normalize=False), bd.Laplace(2), result=[1, -2, 0.5, result])
+def test_no_records_give_empty_tables_whatever_the_results(result, scale):
+    below = bd.Observation(bd.Cdf("a", normalize=False), bd.Laplace(scale), result=[1, -2, 0.5, result])
     release = bd.Release(DOMAIN, [below, bd.Observation(bd.Histogram("d"), bd.Laplace(2), result=[1, 3])], 0)
     assert not bd.fit(release, draws=40, seed=1).ask(bd.Histogram("a", "d")).draws.any()
 

@@ -17,11 +17,14 @@ from bayesdp.inference.loglinear.smoothing import Curves, place_knots, smooth, w
 from bayesdp.inference.tables import distinct_rows
 from bayesdp.measurement import Link
 from bayesdp.mechanisms import Additive, Bounds, CellLikelihood, Mechanism, RandomizedResponse, Selection
+from bayesdp.observation import MAX_COUNT
 from bayesdp.release import Release
 
 # Sampling error of sd 1 in a score blurs a choice about as much as this scale does.
 _SCALE_PER_SD = 0.8
 _SMALL_COUNT = 60
+# A count with such noise says nothing, and its curve would be all rounding error.
+_USELESS_NOISE = 100 * MAX_COUNT
 # As shares of a row's size: the least blur that rounding allows, and the most that whole counts take out.
 _FINEST, _LOOSEST = 1e-6, 0.03
 # The most that a `Restorer` is given. With more on a count, its group could be empty, and so meet any sum.
@@ -230,6 +233,8 @@ class Results:
             np.full(len(rows), PLAIN if part.most is None else LOGGED),
             np.diff(matrix.indptr) > 0,
         )
+        if part.most is not None:
+            used &= part.likelihood.spread < _USELESS_NOISE
         if part.link == "ratio":
             (rows, divisors), half = np.split(rows, 2), len(rows) // 2
             used, below = used[half:], matrix[half:] @ margins + 1e-9
