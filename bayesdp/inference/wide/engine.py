@@ -46,7 +46,7 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
     warnings: list[FitWarning] = [ConvergenceWarning(_UNSETTLED)] * (not found.settled)
     if missed := _missed(release, cells, _ROUNDING):
         warnings.append(ConvergenceWarning(f"{missed}, has no noise, but the draws do not all meet it."))
-    diagnostics = Diagnostics(maker.draws, maker.draws, converged=not warnings)
+    diagnostics = Diagnostics(maker.draws, maker.effective_draws, converged=not warnings)
     if unused:
         more = f", and {len(unused) - 1:,} more" * (len(unused) > 1)
         warnings.append(FitWarning(f"{release.describe(unused[0])}{more}{_UNUSED}"))

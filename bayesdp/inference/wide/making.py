@@ -76,6 +76,7 @@ class Maker:
         self._strengths, self._allowed = _STRENGTHS, max(2 * float(np.median(self._misfits)), _SMALL_MISFIT)
         # With leeway, so that a rough estimate of the rows seldom costs draws.
         self.draws = min(draws, max(int(1.3 * MAX_BYTES * pilot.draws / (len(pilot.weights) * width + 1)), 1))
+        self.effective_draws = -(-self.draws // self._tables.sharing)
 
     def _totals(self, cells: Floats, rng: np.random.Generator) -> Floats:
         low, high = self._regions.release.total_range or (0, None)

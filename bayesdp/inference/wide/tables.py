@@ -9,7 +9,7 @@ from bayesdp.arrays import Floats
 from bayesdp.inference.wide.kernels.dealing import skew
 from bayesdp.inference.wide.propagation import Propagation
 
-_PILOTS, _WIDEST = 128, 5.0
+_PILOTS, _WIDEST, _CHEAP_CELLS, _SHARING = 128, 5.0, 4000, 4
 # A count with less variance than this is exact.
 _KNOWN = 1e-3
 # Gamma laws of these shapes are tabulated. Past the last, a cell is left normal.
@@ -30,6 +30,8 @@ class TableDraws:
 
     def __init__(self, found: Propagation, rng: np.random.Generator) -> None:
         self._normal = found.normal
+        # How many draws are made from each solution of the linear system.
+        self.sharing = _SHARING if found.regions.size > _CHEAP_CELLS else 1
         self.means: Floats = np.maximum(found.cells, 1e-6) * found.regions.possible
         variances = (self._normal.deviations(_PILOTS, rng)[0].cells ** 2).mean(axis=1) + 1e-30
         self.variances: Floats = variances
@@ -54,6 +56,10 @@ class TableDraws:
 
     def draw(self, draws: int, rng: np.random.Generator) -> Floats:
         """An array (draws, cells)."""
-        deviations, out = self._normal.deviations(draws, rng)[0].cells, np.empty((draws, len(self.means)))
+        deviations = self._normal.deviations(-(-draws // self.sharing), rng)[0].cells
+        if self.sharing > 1:  # a combination of unit length has the same law
+            mixes = rng.standard_normal((deviations.shape[1], -(-draws // 2)))
+            deviations = deviations @ (np.hstack([mixes, -mixes]) / np.tile(np.linalg.norm(mixes, axis=0), 2))
+        out = np.empty((draws, len(self.means)))
         skew(np.ascontiguousarray(deviations), self.means, self._scales, _curves(), self._which, out)
         return out
