@@ -183,6 +183,39 @@ def test_impossible_cells_stay_empty_and_unmeasured_attributes_stay_open():
         assert answer.sd > 0.4 * answer.mean and answer.rests_on_prior
 
 
+def test_the_total_is_as_the_tables_give_it_however_loud_their_noise():
+    observations = measured(FRAME, list(itertools.pairwise(NAMES)), bd.Gaussian(200))
+    least_squares, sd = np.mean([np.sum(each.result) for each in observations]), 200 * (30 / 11) ** 0.5
+    answer = bd.fit(bd.Release(DOMAIN, observations), draws=400, seed=1).ask(bd.Count())
+    assert answer.mean == pytest.approx(least_squares, abs=4 * sd / 400**0.5)
+    assert answer.sd == pytest.approx(sd, rel=4 / 800**0.5)
+    above = bd.fit(bd.Release(DOMAIN, observations, n=(int(least_squares), 10**6)), draws=400, seed=1)
+    half_normal = least_squares + sd * (2 / np.pi) ** 0.5
+    assert above.ask(bd.Count()).mean == pytest.approx(half_normal, abs=4 * sd / 400**0.5)
+
+
+@pytest.mark.parametrize("times", [1, 1000])
+def test_a_sum_of_uncertain_cells_keeps_its_own_precision(times):
+    tables = [bd.Observation(bd.Histogram(*p), bd.Gaussian(3), result=table(FRAME, p) * times) for p in TREE]
+    count, true = bd.Count((col("x1") > 2) & (col("x5") < 2)), len(FRAME.query("x1 > 2 & x5 < 2")) * times
+    release = bd.Release(DOMAIN, [*tables, bd.Observation(count, bd.Gaussian(5), result=true)])
+    answer = bd.fit(release, draws=64, seed=1).ask(count)
+    assert abs(answer.mean - true) < 3 and answer.sd == pytest.approx(5, rel=4 / 128**0.5)
+
+
+def test_a_bound_cuts_off_a_posterior_and_is_no_measurement(posterior):
+    count = bd.Count((col("x1") > 2) & (col("x5") < 2))
+    middle = int(posterior.ask(count).quantile(0.5))
+    for side, sign in (("low", 1), ("high", -1)):
+        answer = posterior.update(bd.Observation.constraint(count, **{side: middle})).ask(count)
+        assert (sign * (answer.draws - middle)).min() >= -2 and answer.sd > 0.05 * middle
+
+
+def test_no_records_at_all():
+    empty = bd.fit(bd.Release(DOMAIN, measured(FRAME[:0], TREE, bd.Gaussian(5)), n=0), draws=8, seed=1)
+    assert not empty.ask(bd.Histogram("x0", "x5")).draws.any() and len(empty.synthetic()) == 0
+
+
 def test_conditionals_are_those_of_greatest_entropy():
     sizes, scopes = [2, 3, 2, 4, 3], [(0, 1), (1, 2), (2, 3), (0, 3), (3, 4), (1, 4)]
     whole = np.random.default_rng(0).gamma(0.3, size=sizes)

@@ -66,7 +66,9 @@ def run(
     prior = prior or LogLinear()
     if _is_quicker_in_parts(release):
         with suppress(TooLargeError):
-            return _wide(release, prior, draws, seeds)
+            fitted = _wide(release, prior, draws, seeds)
+            if fitted[2].diagnostics.converged or release.grid.size > _CELLS_KEPT_WHOLE:
+                return fitted
     whole = release.merged() if release.grid.size > counts.MAX_MERGED_CELLS else release
     if whole.grid.size > counts.MAX_MERGED_CELLS:
         return _wide(release, prior, draws, seeds)

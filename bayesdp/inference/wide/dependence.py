@@ -23,7 +23,7 @@ _LOG_ODDS = np.linspace(-4, 3.5, 16)
 _FEWEST_DIRECTIONS, _ANGLE_SD = 16, 0.55
 # An attribute's log odds are typically this. They rise if all measured pairs are weak, since a real table's
 # strong pairs are then among the others; and with the log of its own measured dependence, beside the rest's.
-_TYPICAL, _TYPICAL_DEPENDENCE, _OF_WEAK, _OF_OWN = 0.9, 0.25, 1.0, 0.5
+_TYPICAL, _TYPICAL_DEPENDENCE, _OF_WEAK, _OF_OWN = 0.9, 0.25, 1.0, 0.3
 _SHARED_SD, _OWN_SD = 1.2, 0.7
 # Along an ordered attribute, values are dealt by a trend and a random walk, with some jitter.
 _TREND, _JITTER, _RARITY = 1.5, 0.35, 0.3

@@ -23,6 +23,12 @@ _UNUSED = (
     ": in a domain too large to list, a chosen candidate is left out of the fit, so answers are wider than "
     "they need be. To have a quantile count, measure a Histogram or a Cdf of its attribute."
 )
+_POOR_MATCH = 4.0
+_UNMATCHED = (
+    "Attributes in a cycle of tables all but determine each other, and the records could not be made to meet "
+    "every one of those tables as closely as its noise. Their intervals may be too narrow. Leave out a table "
+    "that closes the cycle, or measure its attributes together."
+)
 _UNSETTLED = (
     "The estimates of the tables were still moving at the limit, so answers may be off. Check that all "
     "results count the same records, with the noise that is stated."
@@ -35,7 +41,7 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
         [i for i, m in enumerate(release.measurements) if isinstance(m.mechanism, Selection)],
     )
     found, release = Propagation(regions, prior.scales), regions.as_release()
-    if missed := _missed(release, found.cells, 1):
+    if found.settled and (missed := _missed(release, found.cells, 1, limits=False)):
         raise InputError(
             f"{missed}, cannot be met together with the other exact results, bounds and n. Check those, or "
             "state the noise that they have."
@@ -44,13 +50,15 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
     made = maker.make()
     cells = RegionCounts(made.data.only(0), regions).project(sparse.eye_array(regions.size, format="csc"))[0]
     warnings: list[FitWarning] = [ConvergenceWarning(_UNSETTLED)] * (not found.settled)
-    if missed := _missed(release, cells, _ROUNDING):
+    if missed := _missed(release, cells, _ROUNDING, limits=True):
         warnings.append(ConvergenceWarning(f"{missed}, has no noise, but the draws do not all meet it."))
+    if maker.misfit > _POOR_MATCH:
+        warnings.append(ConvergenceWarning(_UNMATCHED))
     diagnostics = Diagnostics(maker.draws, maker.effective_draws, converged=not warnings)
     if unused:
         more = f", and {len(unused) - 1:,} more" * (len(unused) > 1)
         warnings.append(FitWarning(f"{release.describe(unused[0])}{more}{_UNUSED}"))
-    misfits = misfit_warnings(release, cells, explicit=prior.scales is not None)
+    misfits = misfit_warnings(release, maker.drawn.round(), explicit=prior.scales is not None)
     # A choice that the fit did not use need not agree with it.
     warnings += [each for each in misfits if not str(each).startswith(tuple(map(release.describe, unused)))]
     largest = max(map(regions.cells_of, regions.cliques))
@@ -65,12 +73,15 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
     return Result(made, method, prior.describe(ordered), diagnostics, warnings)
 
 
-def _missed(release: Release, cells: Floats, allowed: float) -> str | None:
-    """The first observation with no noise that these cells do not meet."""
+def _missed(release: Release, cells: Floats, allowed: float, *, limits: bool) -> str | None:
+    """The first observation with no noise that these cells do not meet. `limits` includes bounds."""
     for index, m in enumerate(release.measurements):
         if m.link == "identity" and (likelihood := real_likelihood(m, release.known_total)) is not None:
             true, unit = m.matrix @ cells, np.abs(m.matrix.data).max(initial=1)
-            gaps = np.abs(true - true.clip(*likelihood.peak.T)) * (likelihood.spread == 0)
+            low, high = likelihood.peak.T
+            gaps = (
+                np.abs(true - true.clip(low, high)) * (likelihood.spread == 0) * (limits | (high - low <= 1))
+            )
             if (gaps > allowed * unit + 1e-6 * np.abs(true)).any():
                 return release.describe(index)
     return None

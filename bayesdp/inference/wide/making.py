@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from enum import IntEnum, auto
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 
@@ -59,7 +60,9 @@ class Maker:
         self._recipe = Recipe(regions, self._tables, fixed)
         self._step = int(np.clip(_CELLS_AT_ONCE // regions.size, 1, _DRAWS_AT_ONCE))
         self._total = max(float(means[-1]), 1)
-        most = int(self._totals(self._tables.draw(self._step, rng), rng).max() * 1.02) + 10
+        some = self._tables.draw(self._step, rng)
+        # `drawn` is one draw of the regions' cells, by which to judge the results.
+        most, self.drawn = int(self._totals(some, rng).max() * 1.02) + 10, some[0]
         self._kind = np.min_scalar_type(max(len(each.sets) for each in regions.attributes) - 1)
         width = (
             len(regions.sizes) * self._kind.itemsize + np.min_scalar_type(most // _FEWEST_ROWS + 1).itemsize
@@ -73,7 +76,8 @@ class Maker:
         # The pilot adds no dependence within cliques, and so shows how closely the tables can be met.
         self._strengths, self._allowed, self._misfits = _STRENGTHS[-1:], 0.0, list[float]()
         pilot = self._block(self._tables.draw, _Use.TABLES, _Use.RECORDS, range(min(self._step, _PILOTS)))
-        self._strengths, self._allowed = _STRENGTHS, max(2 * float(np.median(self._misfits)), _SMALL_MISFIT)
+        self.misfit = float(np.median(self._misfits))
+        self._strengths, self._allowed = _STRENGTHS, max(2 * self.misfit, _SMALL_MISFIT)
         # With leeway, so that a rough estimate of the rows seldom costs draws.
         self.draws = min(draws, max(int(1.3 * MAX_BYTES * pilot.draws / (len(pilot.weights) * width + 1)), 1))
         self.effective_draws = -(-self.draws // self._tables.sharing)
@@ -103,14 +107,19 @@ class Maker:
         if not hasattr(self._local, "workspace"):
             self._local.workspace = self._recipe.workspace(queues)
         (deal, work), columns, weights = self._local.workspace, [], []
-        for own, total, traits in zip(cells, totals, self._dependence.draw(len(draws), rng), strict=True):
-            for strength in self._strengths:
-                rows, misfit = make_records(deal, work, own, int(total), traits, strength, rng)
+        met: list[tuple[Floats, int]] = []
+        for own, total, traits in zip(
+            cells, map(int, totals), self._dependence.draw(len(draws), rng), strict=True
+        ):
+            # Tables that no records can have are impossible, so the last that were met serve again.
+            for tried, strength in product([(own, total), *met[-1:]], self._strengths):
+                rows, misfit = make_records(deal, work, tried[0], tried[1], traits, strength, rng)
                 if misfit <= self._allowed or use == _Use.PRIOR:
+                    met.append(tried)
                     break
             self._misfits.append(misfit)
             columns.append(deal.columns[self._recipe.finals, :rows].astype(self._kind, copy=False))
-            weights.append(deal.weights[:rows].astype(np.min_scalar_type(int(total) // self._rows + 1)))
+            weights.append(deal.weights[:rows].astype(np.min_scalar_type(tried[1] // self._rows + 1)))
         return Block(np.hstack(columns), np.concatenate(weights), np.cumsum([0, *map(len, weights)]))
 
     def _data_sets(self, draws: int, make: Callable[[range], Block]) -> DataSets:

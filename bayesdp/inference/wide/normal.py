@@ -10,7 +10,7 @@ from bayesdp.arrays import Floats
 from bayesdp.inference.wide.evidence import Sums
 
 # Shared margins repeat one another, as do free effects, so each equation is loosened by this share.
-_SLACK = 1e-8
+_SLACK, _REFINEMENTS = 1e-8, 3
 
 
 class Sites(NamedTuple):
@@ -41,7 +41,7 @@ class Normal:
     """
 
     def __init__(self, design: sparse.csr_array, normals: sparse.csr_array, sites: Sites, sums: Sums) -> None:
-        self._design, self._normals, self._sites, self._sums = design, normals, sites, sums
+        self._design, self._normals, self._sites, self.sums = design, normals, sites, sums
         self._spread = sums.rows.T.tocsr()
         self._gather = design.T.tocsr()
         precision = self._gather @ _scaled(design, sites.precisions) + normals.T @ normals
@@ -59,10 +59,14 @@ class Normal:
             system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )
 
-    def _solve(self, levels: Floats, forces: Floats, targets: Floats) -> Solution:
+    def _solve(self, levels: Floats, forces: Floats, targets: Floats, refinements: int = 0) -> Solution:
         """Each argument has a column for each solution."""
         units, sites = self._units[:, None], self._sites
-        found = units * self._factor.solve(units * np.vstack([forces, self._sums.rows @ levels - targets]))
+        given = np.vstack([forces, self.sums.rows @ levels - targets])
+        found = units * self._factor.solve(units * given)
+        for _ in range(refinements):  # each takes most of the sums' slack out again
+            found[: len(forces)] = 0
+            found = units * self._factor.solve(units * (given + self._slack[:, None] * found))
         coefficients, multipliers = found[: len(forces)], found[len(forces) :]
         log_means, tilts = self._design @ coefficients, self._spread @ multipliers
         cells = levels + sites.slopes[:, None] * log_means + sites.variances[:, None] * tilts
@@ -71,8 +75,16 @@ class Normal:
     def mean(self, near: Floats) -> Solution:
         """`near` are coefficients, towards which those that nothing fixes are held."""
         forces = self._gather @ self._sites.pulls + self._slack[: len(near)] * near
-        found = self._solve(self._sites.levels[:, None], forces[:, None], self._sums.targets[:, None])
+        found = self._solve(
+            self._sites.levels[:, None], forces[:, None], self.sums.targets[:, None], _REFINEMENTS
+        )
         return Solution(*(each[:, 0] for each in found))
+
+    def response(self, row: int) -> Floats:
+        """How the cells move with the target of one of the sums."""
+        targets = 1.0 * (np.arange(len(self.sums.targets)) == row)[:, None]
+        levels, forces = np.zeros((self._design.shape[0], 1)), np.zeros((self._design.shape[1], 1))
+        return self._solve(levels, forces, targets, _REFINEMENTS).cells[:, 0]
 
     def deviations(self, draws: int, rng: np.random.Generator) -> tuple[Solution, Floats]:
         """Draws about the mean, a column each, and the noise that was put into the coefficients' priors."""
@@ -84,7 +96,7 @@ class Normal:
 
         priors = noise(np.ones(self._normals.shape[0]))
         forces = self._gather @ noise(self._sites.precisions) + self._normals.T @ priors
-        return self._solve(noise(self._sites.variances), forces, noise(self._sums.variances)), priors
+        return self._solve(noise(self._sites.variances), forces, noise(self.sums.variances)), priors
 
 
 def _scaled(matrix: sparse.csr_array, rows: Floats) -> sparse.csr_array:

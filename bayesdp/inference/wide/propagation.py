@@ -14,13 +14,15 @@ from bayesdp.inference.wide.terms import Terms
 
 _FIRST_ROUNDS, _FEWEST_ROUNDS, _LEARNING_ROUNDS, _LAST_ROUNDS, _PROBES = 2, 9, 14, 12, 16
 # Learned scales are raised by this much in their logs: an estimate is too sure, and so is any one prior.
-_CAUTION = 0.5
+_CAUTION, _GUESSED = 0.5, 0.6
 # The root mean square of a round's moves, in posterior sds, at which it has settled.
-_SETTLED, _UNSETTLED = 0.07, 0.25
+_SETTLED, _UNSETTLED = 0.07, 0.4
 _DAMPING, _LONGEST_STEP, _STEEPEST = 0.7, 1.5, 4
 # The sds of log scales: what all of a kind share, and each one's own.
 _SHARED, _OWN = 0.5, 0.7
-_HEAVY_TAILS, _LARGEST_SCALE, _LARGEST_OF_CELLS = 4.0, 4.0, 1.3
+_HEAVY_TAILS, _LARGEST_SCALE, _LARGEST_OF_CELLS = 4.0, 4.0, 2.5
+# One common value makes an attribute's scale large, which must not put all its rare ones at zero.
+_LARGEST_OF_VALUES = 1.3
 # A site's variance is capped at this many times its cavity's, which keeps the linear system accurate.
 _NO_SAY = 1e4
 
@@ -38,7 +40,11 @@ def rough_shares(regions: Regions, evidence: Evidence) -> tuple[float, list[Floa
             pulls[own] += np.bincount(places, pulls[region.cells] * variances) / spread
     counts = np.maximum(pulls / precisions, 0) + np.where(precisions > 1e-20, precisions**-0.5 / 8, 0)
     total = max(counts[-1] if precisions[-1] > 1e-20 else evidence.total_guess, 1)
-    shares = [regions.table(counts, (each,)) + 0.1 for each in range(len(regions.sizes))]
+    total = total if evidence.total is None else max(evidence.total.mean, 1)
+    shares = []
+    for each in range(len(regions.sizes)):
+        seen, unseen = regions.table(counts, (each,)), regions.table(precisions, (each,)) <= 1e-20
+        shares.append(seen + 0.1 + unseen * max(total - seen.sum(), total / 100) / max(unseen.sum(), 1))
     return total, [each / each.sum() for each in shares]
 
 
@@ -46,8 +52,8 @@ class Propagation:
     """`normal` is the posterior, `cells` its mean, and `settled` says whether that stopped moving."""
 
     def __init__(self, regions: Regions, fixed: Floats | None) -> None:
-        self.regions, self._evidence, self._learned = regions, Evidence(regions), fixed is None
-        total, self.shares = rough_shares(regions, self._evidence)
+        self.regions, self.evidence, self._learned = regions, Evidence(regions), fixed is None
+        total, self.shares = rough_shares(regions, self.evidence)
         self._terms = terms = Terms(regions, self.shares, fixed)
         independent = (
             reduce(np.multiply.outer, [self.shares[each] for each in scope], np.array(total)).reshape(-1)
@@ -58,25 +64,41 @@ class Propagation:
         self.log_scales = terms.log_typical + 0.5 * self._learned
         self._doubts, self._weights = 0 * self.log_scales, np.ones(len(terms.of_normal))
         self._coefficients, self._tilts = np.zeros(terms.design.shape[1]), np.zeros(regions.size)
+        self._largest = np.full(regions.size, _LARGEST_OF_CELLS)
+        self._largest[regions.tables[0,].cells.start :] = _LARGEST_OF_VALUES
         self.rounds, self._damping, self._learning = 0, _DAMPING, True
         while (self._round() > _SETTLED or self.rounds < _FEWEST_ROUNDS) and self.rounds < _LEARNING_ROUNDS:
             pass
+        if self.evidence.total is None:
+            self.evidence.fix_total(*self._guessed_total())
+            self._round()
+        learned = self.cells
         self.log_scales, self._learning = self.log_scales + _CAUTION * self._learned, False
         for last in range(_LAST_ROUNDS):
             if (moved := self._round()) < _SETTLED and last:
                 break
             self._damping *= 0.9  # shorter steps settle the cells that would swing between two values
         self.settled = moved < _UNSETTLED
+        # What all cells owe to the scales together, which in a sum of many outweighs their own errors.
+        self.sensitivity: Floats = self.cells - learned
+
+    def _guessed_total(self) -> tuple[float, float]:
+        """The centre and sd of a total that no table gives. The prior pulls its unknown part down."""
+        tables = [self.regions.tables[home].cells for home in self.regions.homes or [()]]
+        unknown = ~self.evidence.is_plain & self.regions.possible
+        guessed, share = min((self.cells[own].clip(0) @ unknown[own], unknown[own].mean()) for own in tables)
+        sd = float(np.hypot((1 + share) * self._variances[-1] ** 0.5, _GUESSED * guessed)) + 1e-3
+        return self.cells[-1] + min(1.5 * share, 0.8) * sd, sd
 
     def _round(self) -> float:
         self.rounds += 1
         regions, terms, before = self.regions, self._terms, self.cells
         # A scale that is in doubt is taken at its mean, which is above its likeliest value.
         scales = np.exp(self.log_scales + self._doubts / 2).clip(0.01, _LARGEST_SCALE)
-        means, spreads = np.exp(self._log_means), np.minimum(scales[terms.of_cell], _LARGEST_OF_CELLS) ** 2
+        means, spreads = np.exp(self._log_means), np.minimum(scales[terms.of_cell], self._largest) ** 2
         priors, own = (
             (means + spreads * means**2) * regions.possible + 1e-12,
-            self._evidence.sums(self.cells.clip(0)),
+            self.evidence.sums(self.cells.clip(0), pressing=self.rounds > _FIRST_ROUNDS),
         )
         precisions = self._cavities(means, priors, own)
         sites, slopes = self._sites(means, spreads, priors, precisions)
@@ -101,7 +123,7 @@ class Propagation:
             probes, noise = self.normal.deviations(_PROBES, np.random.default_rng(0))
             self._variances = (probes.cells**2).mean(axis=1)
             if self._learned and self.rounds > _FIRST_ROUNDS:
-                informed = means**2 / (priors + 1 / (1 / self._evidence.noise + precisions + 1e-300))
+                informed = means**2 / (priors + 1 / (1 / self.evidence.noise + precisions + 1e-300))
                 self._learn(normals, found, probes, noise, informed * regions.possible, spreads)
         moves = (self.cells - before) ** 2 / (self._variances + 0.01)
         # The many cells that are all but empty would hide the others' moves.
@@ -111,14 +133,14 @@ class Propagation:
     def _cavities(self, means: Floats, priors: Floats, sums: Sums) -> Floats:
         """About how precisely the larger tables and the sums fix each cell, each taken by itself."""
         regions, squares = self.regions, sums.rows.power(2)
-        variances = 1 / (1 / priors + 1 / self._evidence.noise)
+        variances = 1 / (1 / priors + 1 / self.evidence.noise)
         entries = squares.tocoo()
         others = (squares @ variances)[entries.row] - entries.data * variances[entries.col]
         each = entries.data / (others.clip(0) + sums.variances[entries.row])
         precisions = np.bincount(entries.col, each, regions.size).astype(np.float64)
         for region in regions.tables.values():
             own, prior = region.cells, priors[region.cells]
-            said = 1 / self._evidence.noise[own] + precisions[own]
+            said = 1 / self.evidence.noise[own] + precisions[own]
             slopes = means[own] * regions.possible[own] / (1 + prior * said)
             for child in region.children:
                 # The table's effect on this margin is free, and is known only from the table's own results.
@@ -130,13 +152,14 @@ class Propagation:
                 precisions[regions.tables[child].cells] += precision / (
                     variance * precision + slope**2 + 1e-300
                 )
-        return precisions
+        # A whole count cannot be held more tightly than this to a mean that is not whole.
+        return np.minimum(precisions, 1)
 
     def _sites(
         self, means: Floats, spreads: Floats, priors: Floats, precisions: Floats
     ) -> tuple[Sites, Floats]:
         """With the slope of each cell's evidence by its log mean."""
-        evidence, possible = self._evidence, self.regions.possible
+        evidence, possible = self.evidence, self.regions.possible
         said, loosest = 1 / evidence.noise, _NO_SAY / (precisions + 1e-300)
         if self.rounds <= _FIRST_ROUNDS:  # all is taken to be normal, until there is a fit to improve on
             said = np.maximum(said, 1 / loosest)
@@ -149,7 +172,13 @@ class Propagation:
             normal = 1 / priors + said
             tilts = self._tilts.clip(*np.outer([-_STEEPEST, _STEEPEST], np.sqrt(normal + precisions)))
             # A rising tilt with no curvature would draw a heavy tail out without end.
-            cavity = Cavity(self.cells, tilts, precisions + tilts.clip(0) ** 2 / 4)
+            # The prior's density falls as 1 / x, which must not draw down what is known only in proportion.
+            lift = (
+                ~evidence.placed
+                * (precisions * priors > 1)
+                / np.maximum(self.cells, (precisions + 1e-300) ** -0.5)
+            )
+            cavity = Cavity(self.cells, tilts + lift, precisions + tilts.clip(0) ** 2 / 4)
             found, variances, scores, self._by_scale = posteriors(
                 evidence, cavity, means, spreads, learned=self._learned
             ).T
@@ -159,7 +188,7 @@ class Propagation:
             # Where the larger tables pin a margin's cell down, its prior's shape acts as a result would.
             said = np.where(precisions * priors > 1, np.maximum(said, 1 / variances - 1 / priors), said)
             moves = self._damping * (found - self.cells)
-            excess = cavity.precisions * moves - tilts
+            excess = precisions * moves - tilts
             priors = (_HEAVY_TAILS * priors + (found - means) ** 2) / (_HEAVY_TAILS + 1) + priors / 5
             levels = self.cells + moves + variances * excess
             pulls = scores + means / (1 + priors * said) * excess

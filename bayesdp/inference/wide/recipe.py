@@ -133,7 +133,7 @@ class Recipe:
             np.column_stack(layout),
             np.concatenate([table.row_of for table in tables]),
             self._laws,
-            1 / (1 + self._drawn.variances.take(places, mode="clip")),
+            1 / self._drawn.leeway.take(places, mode="clip"),
             np.empty(len(places)),
             np.empty(len(places)),
             np.empty(most_groups, np.int64),

@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import gammaincinv, ndtr
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.wide.kernels.dealing import skew
+from bayesdp.inference.wide.kernels.skewing import restore, skew
 from bayesdp.inference.wide.propagation import Propagation
+from bayesdp.inference.wide.total import truncated
 
-_PILOTS, _WIDEST, _CHEAP_CELLS, _SHARING = 128, 5.0, 4000, 4
+_PILOTS, _WIDEST, _CHEAP_CELLS, _SHARING = 96, 5.0, 4000, 4
+_CLOSE, _FEWEST_SWEEPS, _WORK = 0.25, 6, 600_000
 # A count with less variance than this is exact.
 _KNOWN = 1e-3
 # Gamma laws of these shapes are tabulated. Past the last, a cell is left normal.
@@ -26,40 +28,84 @@ def _curves() -> Floats:
 
 
 class TableDraws:
-    """A count near zero is skewed, so each normal draw is moved to the same quantile of a gamma law."""
+    """A count near zero is skewed, so each normal draw is moved to the same quantile of a gamma law.
+
+    That upsets the sums that are known better than their cells, so those are then restored.
+    """
 
     def __init__(self, found: Propagation, rng: np.random.Generator) -> None:
-        self._normal = found.normal
+        assert found.evidence.total is not None
+        self._found, self._total, self._links = found, found.evidence.total, found.regions.links.shape[0]
+        self._by_total, sums = found.normal.response(self._links), found.normal.sums
         # How many draws are made from each solution of the linear system.
         self.sharing = _SHARING if found.regions.size > _CHEAP_CELLS else 1
-        self.means: Floats = np.maximum(found.cells, 1e-6) * found.regions.possible
-        variances = (self._normal.deviations(_PILOTS, rng)[0].cells ** 2).mean(axis=1) + 1e-30
-        self.variances: Floats = variances
-        # Rounding to whole records will supply this much.
-        rounding = np.minimum(self.means / (1 + 6 * self.means), 0.8 * variances)
-        shapes = self.means**2 / (variances - rounding)
-        self._which = np.searchsorted(np.sqrt(_SHAPES[1:] * _SHAPES[:-1]), shapes) + (shapes > _SHAPES[-1])
-        last = len(_DEVIATIONS) - 1
-        self._scales = (
-            np.where(shapes > _SHAPES[-1], 0.5 / (self.means + 1e-30), variances**-0.5 / _WIDEST / 2) * last
-        )
-        known = (
-            (variances < _KNOWN)
-            & (np.abs(self.means - self.means.round()) < _KNOWN**0.5)
-            & (found.cells > 0.5)
-        )
-        self.means[known], self._scales[known], self._which[known] = (
-            self.means[known].round(),
-            0,
-            len(_SHAPES),
-        )
+        pilots = self._deviations(_PILOTS * self.sharing, rng)
+        self.variances: Floats = (pilots**2).mean(axis=1) + 1e-30
+        self._set_curves(found.cells * found.regions.possible)
+        self._rows, self._row_sds = sums.rows, ((sums.rows @ pilots) ** 2).mean(axis=1) ** 0.5 + 1e-9
+        # A sum is held to a share of its sd. With none, margins need agree only about as well as is known.
+        sizes, limited = abs(sums.rows), np.isfinite(found.evidence.limits).any(axis=0)
+        surest = sizes[: self._links]
+        surest.data = np.minimum(self.means, 1)[surest.indices] / (self.variances + 1)[surest.indices] ** 0.5
+        of_links = (sizes.shape[0] == self._links + 1) / (surest.max(axis=1).toarray() + 1e-9)
+        self._tolerances = _CLOSE * np.append(of_links, self._row_sds[self._links :] * ~limited)
+        self._tolerances += 0.02 * sizes.max(axis=1).toarray() + 1e-13 * (sizes @ self.means)
+
+    @property
+    def leeway(self) -> Floats:
+        """The variance by which records may stray from each drawn cell, which a precise sum makes small."""
+        own, found = self._rows[self._links + 1 :].tocoo(), self.variances.copy()
+        np.minimum.at(found, own.col, (self._tolerances[self._links + 1 :][own.row] / _CLOSE / own.data) ** 2)
+        return found + 1
+
+    def _set_curves(self, means: Floats) -> None:
+        variances, last = self.variances, len(_DEVIATIONS) - 1
+        known = (variances < _KNOWN) & (np.abs(means - means.round()) < _KNOWN**0.5) & (means > 0.5)
+        means = np.where(known, means.round(), np.maximum(means, 1e-6) * self._found.regions.possible)
+        # Rounding to whole records will supply some of the variance.
+        shapes = means**2 / (variances - np.minimum(means / (1 + 6 * means), 0.8 * variances))
+        normal = known | (shapes > _SHAPES[-1])
+        self._which = np.searchsorted(np.sqrt(_SHAPES[1:] * _SHAPES[:-1]), shapes) + normal
+        self._scales = np.where(normal, 0.5 / (means + 1e-30), variances**-0.5 / _WIDEST / 2) * last * ~known
+        self.means: Floats = means
+        self._freedoms = np.minimum(variances / (means + 1e-30), 1 + means / _SHAPES[0]) * ~known
+
+    def _deviations(self, draws: int, rng: np.random.Generator) -> Floats:
+        """An array (cells, draws)."""
+        found = self._found
+        deviations = found.normal.deviations(-(-draws // self.sharing), rng)[0].cells
+        if self.sharing > 1:  # a combination of unit length has the same law
+            mixes = rng.standard_normal((deviations.shape[1], -(-draws // 2)))
+            mixes /= np.linalg.norm(mixes, axis=0)
+            deviations = deviations @ np.hstack([mixes, -mixes])[:, :draws]
+        totals = self._total.quantiles(rng.random(draws)) - found.cells[-1]
+        amounts = np.vstack([totals, rng.standard_normal(draws)])
+        return np.asarray(deviations + np.column_stack([self._by_total, found.sensitivity]) @ amounts)
 
     def draw(self, draws: int, rng: np.random.Generator) -> Floats:
         """An array (draws, cells)."""
-        deviations = self._normal.deviations(-(-draws // self.sharing), rng)[0].cells
-        if self.sharing > 1:  # a combination of unit length has the same law
-            mixes = rng.standard_normal((deviations.shape[1], -(-draws // 2)))
-            deviations = deviations @ (np.hstack([mixes, -mixes]) / np.tile(np.linalg.norm(mixes, axis=0), 2))
-        out = np.empty((draws, len(self.means)))
+        deviations, out, rows = self._deviations(draws, rng), np.empty((draws, len(self.means))), self._rows
         skew(np.ascontiguousarray(deviations), self.means, self._scales, _curves(), self._which, out)
+        bounds = self._found.evidence.floors, self._found.evidence.ceilings
+        out.clip(*bounds, out=out)
+        moves, centres = (rows @ deviations).T, rows @ self._found.cells
+        low, high = np.hstack(
+            [np.outer([-np.inf, np.inf], np.ones(self._links)), self._found.evidence.limits]
+        )
+        if len(held := np.flatnonzero(np.isfinite(low) | np.isfinite(high))):
+            sds = self._row_sds[held]
+            ends = ((end[held] - centres[held]) / sds for end in (low, high))
+            moves[:, held] = sds * truncated(ndtr(moves[:, held] / sds), *ends)
+        matrix = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+        sweeps = _FEWEST_SWEEPS + _WORK // rows.nnz
+        restore(
+            *matrix,
+            self._tolerances,
+            self._freedoms,
+            *bounds,
+            sweeps,
+            np.ascontiguousarray(centres + moves),
+            out,
+        )
+        out[:, -1] = (centres + moves)[:, self._links].clip(0)
         return out

@@ -226,15 +226,3 @@ def tally(
             cell = _at(cells[_at(row)])
             for entry in range(starts[cell], starts[cell + _at(1)]):
                 own[_at(entries[_at(entry)])] += values[_at(entry)] * weights[_at(row)]
-
-
-@kernel
-def skew(deviations: Floats, means: Floats, scales: Floats, curves: Floats, which: Ints, out: Floats) -> None:
-    """Read each cell's row of deviations off one of the `curves`. `out` has a row for each draw."""
-    last = curves.shape[1] - 1
-    for cell in range(len(means)):
-        curve = curves[which[cell]]
-        for draw in range(len(out)):
-            at = min(max(last / 2 + deviations[cell, draw] * scales[cell], 0.0), last - 1e-9)
-            knot = int(at)
-            out[draw, cell] = means[cell] * (curve[knot] + (at - knot) * (curve[knot + 1] - curve[knot]))

@@ -15,7 +15,7 @@ LEVELS, GROUPS, FIRST_SOURCE, LAST_SOURCE, FIRST_TABLE, FIRST_MARGIN, LAST_TABLE
 # The columns of a table: where its cells start, how many rows it has, and where each group's row is listed.
 CELLS, ROWS, ROW_OF = range(3)
 
-_FEWEST_SWEEPS, _RAKING_WORK = 6, 30_000
+_FEWEST_SWEEPS, _RAKING_WORK = 16, 60_000
 _CLOSE, _WHOLE, _TINY = 0.1, 1e-3, 1e-30
 _at = np.uint64
 
@@ -27,7 +27,7 @@ class Counting(NamedTuple):
     row_of: Ints
     # Each step's law, as (groups, levels).
     laws: Floats
-    # The inverse of each cell's posterior variance, with that of rounding.
+    # The inverse of the variance by which the counts may stray from each drawn cell.
     precisions: Floats
     # Scratch: the drawn tables, and their sums or what they are still owed.
     targets: Floats
