@@ -119,6 +119,10 @@ class Grid:
             self.possible = ~excluded  # a later rule need not group what an earlier one ruled out
         return excluded
 
+    @property
+    def is_merged(self) -> bool:
+        return bool(self._merged)
+
     @cached_property
     def labels(self) -> Axes:
         return tuple(axis.labels for axis in self.axes.values())

@@ -1,8 +1,7 @@
-"""Wide tables beside mbi: python -m benchmarks.wide [--adult adult.csv] [TABLE ...], or --growth"""
+"""Wide tables beside mbi: python -m benchmarks.wide [--adult adult.csv] [TABLE ...]"""
 
 import argparse
 import itertools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 
 import bayesdp as bd
 from benchmarks import wide_tables
+from benchmarks.speed.registry import timed
 from benchmarks.wide_tables import chosen_tables, table_of
 
 TABLES = ("health", "marriage", "election", "cities")
@@ -33,13 +33,13 @@ def asked_of(frame, noisy):
     return list(dict.fromkeys([*noisy, *itertools.combinations(frame, 2)]))
 
 
-def by_bayesdp(frame, ordered, noisy, sigma, draws=4000):
+def by_bayesdp(frame, ordered, noisy, sigma, asked, draws=4000):
     posterior = bd.fit(release_of(frame, ordered, noisy, sigma), draws=draws, seed=1)
-    answers = ((names, posterior.ask(bd.Histogram(*names))) for names in asked_of(frame, noisy))
+    answers = ((names, posterior.ask(bd.Histogram(*names))) for names in asked)
     return {names: (answer.mean, *answer.interval(0.9)) for names, answer in answers}
 
 
-def by_mbi(frame, noisy, sigma):
+def by_mbi(frame, noisy, sigma, asked):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -48,18 +48,14 @@ def by_mbi(frame, noisy, sigma):
     measured = [mbi.LinearMeasurement(y.ravel(), names, stddev=sigma) for names, y in noisy.items()]
     domain = mbi.Domain(list(frame), list(frame.max() + 1))
     model = mbi.estimation.MirrorDescent().estimate(domain, measured, iters=2500)
-    return {n: np.asarray(model.project(n).datavector(flatten=False)) for n in asked_of(frame, noisy)}
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
+    return {n: np.asarray(model.project(n).datavector(flatten=False)) for n in asked}
 
 
 def compare(frame, ordered, strongest, sigma, draws):
     noisy = noisy_tables(frame, strongest, sigma, np.random.default_rng([strongest, sigma]))
-    ours, seconds = timed(by_bayesdp, frame, ordered, noisy, sigma, draws)
-    theirs, mbi_seconds = timed(by_mbi, frame, noisy, sigma)
+    asked = asked_of(frame, noisy)
+    seconds, ours = timed(lambda: by_bayesdp(frame, ordered, noisy, sigma, asked, draws))
+    mbi_seconds, theirs = timed(lambda: by_mbi(frame, noisy, sigma, asked))
     apart = [pair for pair in ours if not any({*pair} <= {*names} for names in noisy)]
     row = {}
     for kind, scopes in {"released": noisy, "unreleased": apart}.items():
@@ -80,23 +76,12 @@ def chain(attributes, rows=20_000, values=10):
     return frame, {pair: rng.normal(table_of(frame, pair), 10) for pair in itertools.pairwise(frame)}
 
 
-def growth():
-    for attributes in (5, 5, 10, 20, 50):  # the first loads the engine
-        frame, noisy = chain(attributes)
-        posterior, seconds = timed(bd.fit, release_of(frame, [], noisy, 10))
-        each = timed(posterior.ask, bd.Histogram("x0", f"x{attributes - 1}"))[1]
-        print(f"{attributes} attributes: {seconds:.1f} s to fit, and {each:.2f} s for a pair", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"some of adult, {', '.join(TABLES)}")
     parser.add_argument("--adult", type=Path, help="adult.csv from mbi's repository")
     parser.add_argument("--draws", type=int, default=4000)
-    parser.add_argument("--growth", action="store_true", help="time from 5 to 50 attributes")
     arguments = parser.parse_args()
-    if arguments.growth:
-        return growth()
     for name in arguments.tables or ["adult"] * bool(arguments.adult) + list(TABLES):
         data = wide_tables.adult(arguments.adult) if name == "adult" else getattr(wide_tables, name)()
         # At the second noise level, mbi has already compiled for the release's shape.
@@ -107,7 +92,6 @@ def main():
             for strongest, sigma in itertools.product((1, 0), (10, 100))
         }
         print(pd.DataFrame(rows).T.to_string(float_format="%.2f"), flush=True)
-    return None
 
 
 if __name__ == "__main__":

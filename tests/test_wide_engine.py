@@ -211,6 +211,26 @@ def test_a_bound_cuts_off_a_posterior_and_is_no_measurement(posterior):
         assert (sign * (answer.draws - middle)).min() >= -2 and answer.sd > 0.05 * middle
 
 
+def test_a_count_that_closes_a_cycle_leaves_strong_tables_as_they_were():
+    steps = np.random.default_rng(0).binomial(3, 0.3, (1500, 12))
+    frame = pd.DataFrame(steps.cumsum(axis=1) % 8, columns=NAMES)
+    noise, rng = bd.Gaussian(5), np.random.default_rng(1)
+    true = [(bd.Count((col("x0") < 4) & (col("x5") < 4)), len(frame.query("x0 < 4 & x5 < 4")))]
+    for a, b in itertools.pairwise(NAMES):
+        true.append((bd.Histogram(a, b), np.bincount(frame[a] * 8 + frame[b], minlength=64).reshape(8, 8)))
+    observations = [bd.Observation(query, noise, result=rng.normal(t, 5)) for query, t in true]
+    found = bd.fit(bd.Release(bd.Domain(dict.fromkeys(NAMES, range(8))), observations), draws=100, seed=1)
+    assert max(np.max(found.ask(query).sd) for query, _ in true) < 5 * 1.5
+
+
+def test_values_that_no_table_tells_apart_can_be_asked_about():
+    halves = bd.Observation(
+        bd.Histogram(col("x1") // 3, col("x3") // 3), bd.Gaussian(5), result=[[90, 10], [20, 80]]
+    )
+    answer = bd.fit(bd.Release(DOMAIN, halves), draws=100, seed=1).ask(bd.Histogram("x0"))
+    assert answer.mean.sum() == pytest.approx(200, abs=4) and answer.rests_on_prior.all()
+
+
 def test_no_records_at_all():
     empty = bd.fit(bd.Release(DOMAIN, measured(FRAME[:0], TREE, bd.Gaussian(5)), n=0), draws=8, seed=1)
     assert not empty.ask(bd.Histogram("x0", "x5")).draws.any() and len(empty.synthetic()) == 0
@@ -225,7 +245,7 @@ def test_conditionals_are_those_of_greatest_entropy():
         raked *= tables[scope] / raked.sum(tuple(set(range(5)) - set(scope)), keepdims=True)
     cliques = cliques_of(sizes, scopes)
     own = [{s: tables[s].squeeze() for s in scopes if c[-1] in s and set(s) <= set(c)} for c in cliques]
-    operands = zip(conditionals(cliques, sizes, own), map(list, cliques), strict=True)
+    operands = zip(conditionals(cliques, sizes, own, {}), map(list, cliques), strict=True)
     assert np.einsum(*itertools.chain(*operands), list(range(5))) == pytest.approx(raked, rel=0.01)
 
 

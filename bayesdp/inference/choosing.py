@@ -44,6 +44,10 @@ def run(
                 "prior out, or leave out attributes that you will not ask about, with their observations."
             )
         return _wide(release, prior or LogLinear(), draws, seeds)
+    # Values that share a cell could not be asked about, which among many attributes is most questions.
+    if prior is None and len(release.domain.names) > 2 and release.grid.is_merged and _is_noisy(release):
+        with suppress(TooLargeError):
+            return _wide(release, LogLinear(), draws, seeds)
     from bayesdp.inference import nested, series
 
     if prior is None and series.suits(release):

@@ -1,5 +1,6 @@
 """Posteriors, each from a release to an answer."""
 
+import itertools
 import os
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 import bayesdp as bd
 from bayesdp import col
 from bayesdp.convergence import mixing
+from benchmarks import wide
 from benchmarks.speed import inputs
 from benchmarks.speed.inputs import CHAINS, DRAWS, PRIOR_SCALE, SCALE, SHAPES
 from benchmarks.speed.registry import case, one_core, seconds, timed
@@ -203,3 +205,11 @@ def logistic_beside_records(records):
     _regressing(inputs.training_run(100)[0], public, method="records", draws=CHAINS)()  # compiles
     took, theirs = timed(_regressing(release, public, method="records", draws=DRAWS // 10))
     yield '`method="records"`', as_effective(ours, CHAINS, theirs, CHAINS, took)
+
+
+@case("Wide table, a chain of pairs, ten pairs asked", "attributes", (5, 20, 50), compiles=True)
+def wide_table(attributes):
+    frame, noisy = wide.chain(attributes)
+    asked = list(itertools.combinations(frame.columns[:: attributes // 5], 2))
+    yield lambda: wide.by_bayesdp(frame, [], noisy, SCALE, asked)
+    yield "mbi's first point estimates", timed(lambda: wide.by_mbi(frame, noisy, SCALE, asked))[0]

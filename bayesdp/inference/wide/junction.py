@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesdp.arrays import Array, Floats
+from bayesdp.arrays import Array, Floats, Ints
 
 # Attributes, by their places in the domain.
 Scope: TypeAlias = tuple[int, ...]
@@ -62,12 +62,16 @@ def _tour(cliques: Sequence[Scope]) -> list[tuple[int, int]]:
 
 
 def conditionals(
-    cliques: Sequence[Scope], sizes: Sequence[int], tables: Sequence[Mapping[Scope, Floats]]
+    cliques: Sequence[Scope],
+    sizes: Sequence[int],
+    tables: Sequence[Mapping[Scope, Floats]],
+    pools: Mapping[Scope, Ints],
 ) -> list[Floats]:
     """The law of each clique's last attribute given its others, in the model that the tables alone imply.
 
     That is the one of greatest entropy, which raking finds. `tables` has, for each clique, those that its
     last attribute completes. Each is raked as a tour of the tree brings its clique up to date.
+    A table that has `pools` is matched only in the sums of the cells that have one number there.
     """
     targets = [
         {scope: laid_over(table / table.sum(), scope, clique) for scope, table in own.items()}
@@ -82,6 +86,12 @@ def conditionals(
         for start, end in tour:
             for scope, table in targets[start].items():
                 found = _margin(joints[start], cliques[start], scope)
+                if scope in pools:
+                    joints[start] *= table > 0
+                    which = laid_over(pools[scope], scope, cliques[start])
+                    table, found = (
+                        np.bincount(which.ravel(), each.ravel())[which] for each in (table, found)
+                    )
                 joints[start] *= table / (found + _TINY)
                 worst = max(worst, float(np.abs(found - table).sum()))
             edge = max(start, end)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesdp.arrays import Floats, Ints
+from bayesdp.arrays import Array, Floats, Ints
 from bayesdp.inference.loglinear.bases import WALK_VARIANCE
 from bayesdp.inference.loglinear.scales import typical_scales
 from bayesdp.inference.wide.dependence import Column, measured_dependence, walks
@@ -27,6 +27,8 @@ class _Table(NamedTuple):
     # Its cells' places among those drawn, as (rows, levels), and each group's row.
     places: Ints
     row_of: Ints
+    # Which of its cells are matched as one, if any are.
+    pools: Ints | None = None
 
 
 class _Step(NamedTuple):
@@ -49,8 +51,12 @@ class Recipe:
         cliques, scopes = regions.cliques, list(regions.tables)
         self.finals = np.argsort([clique[-1] for clique in cliques])
         completed = [[s for s in scopes if clique[-1] in s and set(s) <= set(clique)] for clique in cliques]
+        self._pools = _pools(regions, drawn.patterns)
         laws = conditionals(
-            cliques, regions.sizes, [{s: regions.table(means, s) for s in own} for own in completed]
+            cliques,
+            regions.sizes,
+            [{s: regions.table(means, s) for s in own} for own in completed],
+            self._pools,
         )
         self._steps = [self._step(*each) for each in zip(cliques, completed, laws, strict=True)]
         self._merged = [index for index, each in enumerate(regions.attributes) if each.is_merged]
@@ -77,11 +83,24 @@ class Recipe:
                 regions.tables[scope].places.reshape(regions.tables[scope].shape), scope, clique
             )
             rows = np.arange(places.size // levels).reshape(places.shape[:-1])
-            tables.append(_Table(places.reshape(-1), np.broadcast_to(rows, law.shape[:-1]).reshape(-1)))
-        sources = [(int(self.finals[each]), not any(each in s for s in scopes)) for each in clique[:-1]]
+            pools = laid_over(self._pools[scope], scope, clique).reshape(-1) if scope in self._pools else None
+            tables.append(
+                _Table(places.reshape(-1), np.broadcast_to(rows, law.shape[:-1]).reshape(-1), pools)
+            )
+        sources = [
+            (int(self.finals[each]), all(each not in s or s in self._pools for s in scopes))
+            for each in clique[:-1]
+        ]
         shares = regions.table(self._drawn.means, clique[-1:])
         column = Column(self._measured[clique[-1]], shares, _places(regions.attributes[clique[-1]], shares))
-        return _Step(column, sources, law, tables, len(largest), len(largest[0]) < len(clique))
+        return _Step(
+            column,
+            sources,
+            law,
+            tables,
+            len(largest),
+            len(largest[0]) < len(clique) or largest[0] in self._pools,
+        )
 
     def with_values(self, cells: Floats, rng: np.random.Generator) -> Floats:
         """Draws of the regions' cells, with each merged class shared among its values as the prior has it."""
@@ -132,6 +151,7 @@ class Recipe:
         counting = Counting(
             np.column_stack(layout),
             np.concatenate([table.row_of for table in tables]),
+            np.concatenate([start + _firsts(table) for start, table in zip(layout[0], tables, strict=True)]),
             self._laws,
             1 / self._drawn.leeway.take(places, mode="clip"),
             np.empty(len(places)),
@@ -145,6 +165,26 @@ class Recipe:
             np.empty(most_levels),
         )
         return dealing, counting
+
+
+def _pools(regions: Regions, patterns: Array) -> dict[Scope, Ints]:
+    """For each table on a cycle that is known only through sums, a number for cells that none tells apart.
+
+    Such a table's own prior knows nothing of the rest of the cycle, so the records need meet only its sums.
+    """
+    cycles = [set(clique) for clique in regions.cliques if tuple(sorted(clique)) not in regions.tables]
+    pools = {}
+    for scope, region in regions.tables.items():
+        if len(scope) > 1 and any(len(cycle.intersection(scope)) > 1 for cycle in cycles):
+            kinds, which = np.unique(patterns[region.cells], return_inverse=True)
+            pools |= {scope: which.reshape(region.shape)} if len(kinds) < len(which) else {}
+    return pools
+
+
+def _firsts(table: _Table) -> Ints:
+    if table.pools is None:
+        return np.arange(len(table.places))
+    return np.asarray(np.unique(table.pools, return_index=True)[1][table.pools])
 
 
 def _starts(arrays: Sequence[Ints]) -> Ints:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy.special import gammaincinv, ndtr
 
-from bayesdp.arrays import Floats
+from bayesdp.arrays import Array, Floats, column_fingerprints
 from bayesdp.inference.wide.kernels.skewing import restore, skew
 from bayesdp.inference.wide.propagation import Propagation
 from bayesdp.inference.wide.total import truncated
@@ -50,6 +50,22 @@ class TableDraws:
         of_links = (sizes.shape[0] == self._links + 1) / (surest.max(axis=1).toarray() + 1e-9)
         self._tolerances = _CLOSE * np.append(of_links, self._row_sds[self._links :] * ~limited)
         self._tolerances += 0.02 * sizes.max(axis=1).toarray() + 1e-13 * (sizes @ self.means)
+
+    @property
+    def patterns(self) -> Array:
+        """A mark for each cell, which is the same only for cells that no result tells apart."""
+        regions, own = self._found.regions, self._rows[self._links + 1 :].tocsc()
+        singly = (
+            np.arange(1, regions.size + 1, dtype=np.uint64) * self._found.evidence.placed * regions.possible
+        )
+        marks = column_fingerprints(own) + singly
+        for region in regions.tables.values():
+            salted = (marks[region.cells] ^ marks[region.cells] >> np.uint64(29)) * np.uint64(
+                0xBF58476D1CE4E5B9
+            )
+            for child in region.children:
+                np.add.at(marks[regions.tables[child].cells], region.places_in(child), salted)
+        return marks
 
     @property
     def leeway(self) -> Floats:

@@ -182,7 +182,8 @@ def make_records(
     """
     misfit = 0.0
     for place in range(len(deal.places)):
-        work.targets[place] = cells[deal.places[place]]
+        work.targets[place] = 0.0
+        work.targets[work.pools[place]] += cells[deal.places[place]]
     rows = firsts = min(total, deal.queues.shape[1] * deal.queues.shape[2])
     weight, spare = divmod(total, max(rows, 1))
     for row in range(rows):

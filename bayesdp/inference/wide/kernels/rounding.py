@@ -25,6 +25,8 @@ class Counting(NamedTuple):
 
     tables: Ints
     row_of: Ints
+    # For each of the tables' cells, the first of those with which it is matched as one.
+    pools: Ints
     # Each step's law, as (groups, levels).
     laws: Floats
     # The inverse of the variance by which the counts may stray from each drawn cell.
@@ -50,6 +52,14 @@ def _row(work: Counting, table: int, group: int, levels: int) -> int:
     )
 
 
+@routine
+def _pool(work: Counting, first: int, stop: int) -> None:
+    for cell in range(first, stop):
+        if work.pools[cell] < cell:
+            work.sums[work.pools[cell]] += work.sums[cell]
+            work.sums[cell] = 0.0
+
+
 @summing_routine
 def _match(work: Counting, table: int, groups: int, levels: int) -> float:
     """Scale the expected counts to a table, and back to the groups' sizes. Returns the largest change."""
@@ -61,8 +71,10 @@ def _match(work: Counting, table: int, groups: int, levels: int) -> float:
         row = _row(work, table, group, levels)
         for level in range(levels):
             sums[_at(row + level)] += expected[_at(group * levels + level)]
+    _pool(work, first, cells.stop)
     for cell in cells:
-        sums[_at(cell)] = (work.targets[_at(cell)] + 1e-9) / (sums[_at(cell)] + _TINY)
+        pool = work.pools[cell]
+        sums[cell] = sums[pool] if pool < cell else (work.targets[cell] + 1e-9) / (sums[cell] + _TINY)
     for group in range(groups):
         row, start, total = _row(work, table, group, levels), group * levels, _TINY
         for level in range(levels):
@@ -187,6 +199,7 @@ def _misfit(work: Counting, step: Ints, groups: int) -> float:
             row = _row(work, table, group, levels)
             for level in range(levels):
                 work.sums[_at(row + level)] -= work.counts[_at(group * levels + level)]
+        _pool(work, first, cells.stop)
         for cell in cells:
             squares += work.sums[cell] ** 2 * work.precisions[cell]
             used += min(work.targets[cell], 1.0)
