@@ -47,6 +47,19 @@ def test_learning_tables_that_close_cycles_and_a_new_cut():
         assert (np.abs(answer.mean - np.asarray(truth)) < 4.5 * answer.sd).all()
 
 
+def test_learning_across_the_tree_and_at_a_new_cut():
+    low = [col(name) < 4 for name in NAMES]
+    conditions = [low[0] & low[2], low[4] & low[7], low[9] & low[11], low[3] & (col("x") > 0.3)]
+    truths = [
+        len(FRAME.query(text)) for text in ("q0<4 & q2<4", "q4<4 & q7<4", "q9<4 & q11<4", "q3<4 & x>.3")
+    ]
+    outcome = curator_after(CHAIN).learn(map(bd.Count, conditions), width=20, draws=1200, seed=1)
+    assert outcome.met and outcome.posterior.draws == 1200
+    assert outcome.cost.rho < 3 * 4 * 3.29**2 / (2 * 20**2)  # thrice the cost of four plain counts
+    for answer, truth in zip(outcome.answers, truths, strict=True):
+        assert abs(answer.mean - truth) < 4 * answer.sd
+
+
 def test_learning_counts_of_many_cells():
     low = [col(name) < 4 for name in NAMES]
     conditions = [low[0] & low[2], low[4] & low[7], low[9] & low[11], low[3] & (col("x") > 0.3)]

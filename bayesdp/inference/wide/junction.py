@@ -50,6 +50,10 @@ def _margin(table: Floats, clique: Scope, scope: Scope) -> Floats:
     return np.asarray(table.sum(others, keepdims=True))
 
 
+def _pooled(table: Floats, pools: Ints) -> Floats:
+    return np.asarray(np.bincount(pools.ravel(), table.ravel())[pools])
+
+
 def _tour(cliques: Sequence[Scope]) -> list[tuple[int, int]]:
     """A walk along each edge of the tree and back. A clique with no parent hangs from the first."""
     homes = {clique[-1]: place for place, clique in enumerate(cliques)}
@@ -89,9 +93,7 @@ def conditionals(
                 if scope in pools:
                     joints[start] *= table > 0
                     which = laid_over(pools[scope], scope, cliques[start])
-                    table, found = (
-                        np.bincount(which.ravel(), each.ravel())[which] for each in (table, found)
-                    )
+                    table, found = _pooled(table, which), _pooled(found, which)
                 joints[start] *= table / (found + _TINY)
                 worst = max(worst, float(np.abs(found - table).sum()))
             edge = max(start, end)

@@ -173,7 +173,7 @@ def _pools(regions: Regions, patterns: Array) -> dict[Scope, Ints]:
     Such a table's own prior knows nothing of the rest of the cycle, so the records need meet only its sums.
     """
     cycles = [set(clique) for clique in regions.cliques if tuple(sorted(clique)) not in regions.tables]
-    pools = {}
+    pools: dict[Scope, Ints] = {}
     for scope, region in regions.tables.items():
         if len(scope) > 1 and any(len(cycle.intersection(scope)) > 1 for cycle in cycles):
             kinds, which = np.unique(patterns[region.cells], return_inverse=True)

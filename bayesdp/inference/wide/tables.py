@@ -65,7 +65,7 @@ class TableDraws:
             )
             for child in region.children:
                 np.add.at(marks[regions.tables[child].cells], region.places_in(child), salted)
-        return marks
+        return np.asarray(marks)
 
     @property
     def leeway(self) -> Floats:
