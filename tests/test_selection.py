@@ -153,8 +153,8 @@ def test_many_candidates_on_many_cells_are_merged_or_stand_alone():
     assert bd.Release(domain, median).grid.shape == (1000, 1)
     release = bd.Release(domain, [median, bd.Observation(bd.Histogram("town"), bd.Laplace(), 1, [1] * 100)])
     assert release.privacy_cost.epsilon == 2
-    with pytest.raises(bd.TooLargeError, match="500 thresholds"):
-        bd.fit(release)
+    with pytest.warns(bd.FitWarning, match="Observation 1, Quantile.*left out of the fit"):
+        bd.fit(release, draws=4, seed=1)
 
 
 def test_an_asked_quantile_is_rounded_up_to_a_candidate():

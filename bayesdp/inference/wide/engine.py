@@ -9,7 +9,7 @@ from bayesdp.inference.counts import misfit_warnings
 from bayesdp.inference.counts.likelihoods import real_likelihood
 from bayesdp.inference.result import Result
 from bayesdp.inference.wide.making import Maker
-from bayesdp.inference.wide.propagation import Propagation
+from bayesdp.inference.wide.propagation import propagated
 from bayesdp.inference.wide.regions import Regions
 from bayesdp.inference.wide.store import RegionCounts
 from bayesdp.mechanisms import Selection
@@ -40,7 +40,7 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
         Regions(release),
         [i for i, m in enumerate(release.measurements) if isinstance(m.mechanism, Selection)],
     )
-    found, release = Propagation(regions, prior.scales), regions.as_release()
+    found, release = propagated(regions, prior.scales), regions.as_release()
     if found.settled and (missed := _missed(release, found.cells, 1, limits=False)):
         raise InputError(
             f"{missed}, cannot be met together with the other exact results, bounds and n. Check those, or "
@@ -67,6 +67,7 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
         "measured tables come from expectation propagation, and a hidden trait stands for the dependence "
         "that they leave out"
     )
+    method += "; every result is taken as normal" * found.rough
     method += f"; records move in lots of up to {maker.resolution:,}" * (maker.resolution > 1)
     method += f"; only {maker.draws:,} draws fit in memory" * (maker.draws < draws)
     ordered = [each.name for each in regions.attributes if each.values.ordered]

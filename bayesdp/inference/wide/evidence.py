@@ -141,7 +141,7 @@ class Evidence:
         return float(_as_normal(self._spans[plain], counts=True)[0].max(initial=1))
 
     def sums(self, cells: Floats, *, pressing: bool) -> Sums:
-        """Near these counts, about which a ratio is made linear. `pressing` holds them to the limits."""
+        """Near these counts, by which a ratio's noise is scaled. `pressing` holds them to the limits."""
         targets, variances = _as_normal(self._spans, counts=False)
         ratio = np.diff(self._divisors.indptr) > 0
         below = np.where(ratio, np.maximum(self._divisors @ cells, 1), 1)
@@ -154,8 +154,8 @@ class Evidence:
         targets = np.where(one_sided, end + np.where(np.isfinite(low), width, -width), targets)
         variances = np.where(self._pressed, np.where(one_sided, width**2, variances), np.inf)
         targets = np.where(self._pressed, targets, current)
-        rows = self._rows - sparse.diags_array(current * ratio) @ self._divisors
-        return Sums(rows, (targets - current * ratio) * below, np.minimum(variances * below**2, 1e40))
+        rows = self._rows - sparse.diags_array(targets * ratio) @ self._divisors
+        return Sums(rows, targets * ~ratio, np.minimum(variances * below**2, 1e40))
 
 
 def _is_partition(rows: sparse.csr_array, cells: int) -> bool:
@@ -167,8 +167,8 @@ def _total_of(spans: Floats) -> list[tuple[float, float]]:
     centres, variances = _as_normal(spans, counts=True)
     limited = _allows_many(spans)
     # The errors of guesses between limits may all be one way.
-    guessed, noise = np.sqrt(variances[limited]).sum() ** 2, variances[~limited].sum()
-    return [(centres.sum(), noise + guessed)] if guessed <= noise else []
+    guessed, noise = np.sqrt(variances[limited]).sum() ** 2, (variances[~limited] - EXACT).sum()
+    return [(centres.sum(), noise + guessed + EXACT)] if guessed <= noise else []
 
 
 def _allows_many(spans: Floats) -> Bools:

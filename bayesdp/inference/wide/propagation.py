@@ -6,28 +6,22 @@ import numpy as np
 from scipy import sparse
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.wide.cells import Cavity, posteriors
 from bayesdp.inference.wide.evidence import EXACT, Evidence, Sums
-from bayesdp.inference.wide.normal import Normal, Sites, Solution
+from bayesdp.inference.wide.normal import Normal
 from bayesdp.inference.wide.regions import Regions
+from bayesdp.inference.wide.scales import Scales
+from bayesdp.inference.wide.sites import SiteMaker
 from bayesdp.inference.wide.terms import Terms
 
 _FIRST_ROUNDS, _FEWEST_ROUNDS, _LEARNING_ROUNDS, _LAST_ROUNDS, _PROBES = 2, 9, 14, 12, 16
-# Learned scales are raised by this much in their logs: an estimate is too sure, and so is any one prior.
-_CAUTION, _GUESSED = 0.5, 0.6
-# The root mean square of a round's moves, in posterior sds, at which it has settled.
+# The root mean square of a round's moves, in posterior sds, at which it has settled, and has not.
 _SETTLED, _UNSETTLED = 0.07, 0.4
-_DAMPING, _LONGEST_STEP, _STEEPEST = 0.7, 1.5, 4
-# The sds of log scales: what all of a kind share, and each one's own.
-_SHARED, _OWN = 0.5, 0.7
-_HEAVY_TAILS, _LARGEST_SCALE, _LARGEST_OF_CELLS = 4.0, 4.0, 2.5
-# One common value makes an attribute's scale large, which must not put all its rare ones at zero.
-_LARGEST_OF_VALUES = 1.3
-# A site's variance is capped at this many times its cavity's, which keeps the linear system accurate.
-_NO_SAY = 1e4
+_DAMPING, _LONGEST_STEP = 0.7, 1.5
+# The relative sd of the part of a total that no result gives.
+_GUESSED = 0.6
 
 
-def rough_shares(regions: Regions, evidence: Evidence) -> tuple[float, list[Floats]]:
+def _rough_shares(regions: Regions, evidence: Evidence) -> tuple[float, list[Floats]]:
     """The total and each attribute's shares, from the tables' sums."""
     noise = np.minimum(evidence.noise, 1e30) * regions.possible + EXACT
     precisions, pulls = 1 / noise, evidence.centres / noise
@@ -48,24 +42,31 @@ def rough_shares(regions: Regions, evidence: Evidence) -> tuple[float, list[Floa
     return total, [each / each.sum() for each in shares]
 
 
-class Propagation:
-    """`normal` is the posterior, `cells` its mean, and `settled` says whether that stopped moving."""
+def propagated(regions: Regions, fixed: Floats | None) -> "Propagation":
+    """Where results are very precise, the exact cells can swing without end, and normal ones lose little."""
+    found = Propagation(regions, fixed)
+    return found if found.settled or not (plain := Propagation(regions, fixed, rough=True)).settled else plain
 
-    def __init__(self, regions: Regions, fixed: Floats | None) -> None:
-        self.regions, self.evidence, self._learned = regions, Evidence(regions), fixed is None
-        total, self.shares = rough_shares(regions, self.evidence)
-        self._terms = terms = Terms(regions, self.shares, fixed)
+
+class Propagation:
+    """`normal` is the posterior, `cells` its mean, and `settled` says whether that stopped moving.
+
+    With `rough`, every result and prior is taken as normal, and no scale is learned.
+    """
+
+    def __init__(self, regions: Regions, fixed: Floats | None, *, rough: bool = False) -> None:
+        self.rough = rough
+        self.regions, self.evidence = regions, Evidence(regions)
+        total, shares = _rough_shares(regions, self.evidence)
+        terms = Terms(regions, shares, fixed)
+        self._design, self._scales = terms.design, Scales(regions, terms, learned=fixed is None)
         independent = (
-            reduce(np.multiply.outer, [self.shares[each] for each in scope], np.array(total)).reshape(-1)
+            reduce(np.multiply.outer, [shares[each] for each in scope], np.array(total)).reshape(-1)
             for scope in regions.tables
         )
         self.cells: Floats = np.concatenate(list(independent)) * regions.possible
         self._log_means = np.log(self.cells + 1e-12)
-        self.log_scales = terms.log_typical + 0.5 * self._learned
-        self._doubts, self._weights = 0 * self.log_scales, np.ones(len(terms.of_normal))
         self._coefficients, self._tilts = np.zeros(terms.design.shape[1]), np.zeros(regions.size)
-        self._largest = np.full(regions.size, _LARGEST_OF_CELLS)
-        self._largest[regions.tables[0,].cells.start :] = _LARGEST_OF_VALUES
         self.rounds, self._damping, self._learning = 0, _DAMPING, True
         while (self._round() > _SETTLED or self.rounds < _FEWEST_ROUNDS) and self.rounds < _LEARNING_ROUNDS:
             pass
@@ -73,7 +74,8 @@ class Propagation:
             self.evidence.fix_total(*self._guessed_total())
             self._round()
         learned = self.cells
-        self.log_scales, self._learning = self.log_scales + _CAUTION * self._learned, False
+        self._learning = False
+        self._scales.loosen()
         for last in range(_LAST_ROUNDS):
             if (moved := self._round()) < _SETTLED and last:
                 break
@@ -91,147 +93,35 @@ class Propagation:
         return self.cells[-1] + min(1.5 * share, 0.8) * sd, sd
 
     def _round(self) -> float:
+        """Returns how far the cells moved, as if with no damping but the first."""
         self.rounds += 1
-        regions, terms, before = self.regions, self._terms, self.cells
-        # A scale that is in doubt is taken at its mean, which is above its likeliest value.
-        scales = np.exp(self.log_scales + self._doubts / 2).clip(0.01, _LARGEST_SCALE)
-        means, spreads = np.exp(self._log_means), np.minimum(scales[terms.of_cell], self._largest) ** 2
-        priors, own = (
-            (means + spreads * means**2) * regions.possible + 1e-12,
-            self.evidence.sums(self.cells.clip(0), pressing=self.rounds > _FIRST_ROUNDS),
+        regions, before, rough = self.regions, self.cells, self.rough or self.rounds <= _FIRST_ROUNDS
+        own, agreed = (
+            self.evidence.sums(before.clip(0), pressing=self.rounds > _FIRST_ROUNDS),
+            np.zeros(regions.links.shape[0]),
         )
-        precisions = self._cavities(means, priors, own)
-        sites, slopes = self._sites(means, spreads, priors, precisions)
-        count = regions.links.shape[0]
-        sums = Sums(
-            sparse.vstack([regions.links, own.rows], format="csr"),
-            np.append(np.zeros(count), own.targets),
-            np.append(np.zeros(count), own.variances),
+        rows = sparse.vstack([regions.links, own.rows], format="csr")
+        sums = Sums(rows, np.append(agreed, own.targets), np.append(agreed, own.variances))
+        maker, normals = (
+            SiteMaker(regions, self.evidence, self._scales, self._log_means, own),
+            self._scales.normals,
         )
-        normals = sparse.diags_array(self._weights**0.5 / scales[terms.of_normal]) @ terms.normals
+        sites = maker.rough(before) if rough else maker.matched(before, self._tilts, self._damping)
         # A count cannot fall below zero, so a cell that is pushed down resists more than its results say.
-        drag = (-slopes).clip(0) * (self.rounds > _FIRST_ROUNDS)
+        drag = (-maker.by_mean).clip(0)
         held = sites._replace(pulls=sites.pulls + drag * self._log_means, precisions=sites.precisions + drag)
-        self.normal = Normal(terms.design, normals, sites, sums)
-        found = Normal(terms.design, normals, held, sums).mean(self._coefficients)
-        self._log_means += (found.log_means - self._log_means).clip(-_LONGEST_STEP, _LONGEST_STEP) * (
-            1 if self.rounds <= 2 * _FIRST_ROUNDS else self._damping
-        )
-        self._log_means = self._log_means.clip(-30, 36)
+        self.normal = Normal(self._design, normals, sites, sums)
+        found = (self.normal if rough else Normal(self._design, normals, held, sums)).mean(self._coefficients)
+        step = (found.log_means - self._log_means).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        step *= 1 if self.rounds <= 2 * _FIRST_ROUNDS else self._damping
+        self._log_means = (self._log_means + step).clip(-30, 36)
         self.cells, self._coefficients, self._tilts = found.cells, found.coefficients, found.tilts
         if self._learning:
             probes, noise = self.normal.deviations(_PROBES, np.random.default_rng(0))
             self._variances = (probes.cells**2).mean(axis=1)
-            if self._learned and self.rounds > _FIRST_ROUNDS:
-                informed = means**2 / (priors + 1 / (1 / self.evidence.noise + precisions + 1e-300))
-                self._learn(normals, found, probes, noise, informed * regions.possible, spreads)
+            if self._scales.learned and not rough:
+                self._scales.learn(found, probes, noise, maker.informed, maker.by_scale)
         moves = (self.cells - before) ** 2 / (self._variances + 0.01)
         # The many cells that are all but empty would hide the others' moves.
         weights = np.minimum(self.cells.clip(0), 10) + 1e-9
         return float(np.sqrt(weights @ moves / weights.sum()) * _DAMPING / self._damping)
-
-    def _cavities(self, means: Floats, priors: Floats, sums: Sums) -> Floats:
-        """About how precisely the larger tables and the sums fix each cell, each taken by itself."""
-        regions, squares = self.regions, sums.rows.power(2)
-        variances = 1 / (1 / priors + 1 / self.evidence.noise)
-        entries = squares.tocoo()
-        others = (squares @ variances)[entries.row] - entries.data * variances[entries.col]
-        each = entries.data / (others.clip(0) + sums.variances[entries.row])
-        precisions = np.bincount(entries.col, each, regions.size).astype(np.float64)
-        for region in regions.tables.values():
-            own, prior = region.cells, priors[region.cells]
-            said = 1 / self.evidence.noise[own] + precisions[own]
-            slopes = means[own] * regions.possible[own] / (1 + prior * said)
-            for child in region.children:
-                # The table's effect on this margin is free, and is known only from the table's own results.
-                places = region.places_in(child)
-                variance, slope, precision = (
-                    np.bincount(places, values)
-                    for values in (prior / (1 + prior * said), slopes, slopes * means[own] * said)
-                )
-                precisions[regions.tables[child].cells] += precision / (
-                    variance * precision + slope**2 + 1e-300
-                )
-        # A whole count cannot be held more tightly than this to a mean that is not whole.
-        return np.minimum(precisions, 1)
-
-    def _sites(
-        self, means: Floats, spreads: Floats, priors: Floats, precisions: Floats
-    ) -> tuple[Sites, Floats]:
-        """With the slope of each cell's evidence by its log mean."""
-        evidence, possible = self.evidence, self.regions.possible
-        said, loosest = 1 / evidence.noise, _NO_SAY / (precisions + 1e-300)
-        if self.rounds <= _FIRST_ROUNDS:  # all is taken to be normal, until there is a fit to improve on
-            said = np.maximum(said, 1 / loosest)
-            priors = priors + ((evidence.centres.clip(0) - means) ** 2 - 16 * evidence.noise).clip(0)
-            gaps = np.where(np.isfinite(evidence.noise), evidence.centres, self.cells) - means
-            scores = means * gaps * said / (1 + priors * said)
-            variances = priors / (1 + priors * said)
-            levels, pulls = means + variances * said * gaps, scores
-        else:
-            normal = 1 / priors + said
-            tilts = self._tilts.clip(*np.outer([-_STEEPEST, _STEEPEST], np.sqrt(normal + precisions)))
-            # A rising tilt with no curvature would draw a heavy tail out without end.
-            # The prior's density falls as 1 / x, which must not draw down what is known only in proportion.
-            lift = (
-                ~evidence.placed
-                * (precisions * priors > 1)
-                / np.maximum(self.cells, (precisions + 1e-300) ** -0.5)
-            )
-            cavity = Cavity(self.cells, tilts + lift, precisions + tilts.clip(0) ** 2 / 4)
-            found, variances, scores, self._by_scale = posteriors(
-                evidence, cavity, means, spreads, learned=self._learned
-            ).T
-            own = 1 / np.maximum(variances, EXACT * np.minimum(means, 1)) - cavity.precisions
-            variances = 1 / own.clip(0.05 / (variances + 1 / normal), 10 * (normal + precisions))
-            variances = np.minimum(variances, loosest)
-            # Where the larger tables pin a margin's cell down, its prior's shape acts as a result would.
-            said = np.where(precisions * priors > 1, np.maximum(said, 1 / variances - 1 / priors), said)
-            moves = self._damping * (found - self.cells)
-            excess = precisions * moves - tilts
-            priors = (_HEAVY_TAILS * priors + (found - means) ** 2) / (_HEAVY_TAILS + 1) + priors / 5
-            levels = self.cells + moves + variances * excess
-            pulls = scores + means / (1 + priors * said) * excess
-        slopes = means / (1 + priors * said)
-        curvatures = np.maximum(means**2 * said / (1 + (means + spreads * means**2) * said), scores**2 / 8)
-        sites = (
-            levels - slopes * self._log_means,
-            slopes,
-            variances,
-            pulls + curvatures * self._log_means,
-            curvatures,
-        )
-        levels, slopes, variances, pulls, curvatures = (each * possible for each in sites)
-        return Sites(levels, slopes, variances + 1e-12, pulls, curvatures), scores * possible
-
-    def _learn(
-        self,
-        normals: sparse.csr_array,
-        found: Solution,
-        probes: Solution,
-        noise: Floats,
-        informed: Floats,
-        spreads: Floats,
-    ) -> None:
-        """A step up each scale's marginal density."""
-        terms, count = self._terms, len(self.log_scales)
-        standard, probed = normals @ found.coefficients, normals @ probes.coefficients
-        leverage = np.minimum(informed * (probes.log_means**2).mean(axis=1), 1)
-        known = spreads * informed * (1 - leverage)
-        seen = np.bincount(
-            terms.of_cell, self._by_scale * self.regions.possible + spreads * informed * leverage, count
-        )
-        seen += np.bincount(terms.of_normal, standard**2, count)
-        of_terms = np.bincount(terms.of_normal, (noise * (noise - probed)).mean(axis=1), count).clip(0)
-        expected = of_terms
-        curvature = np.bincount(terms.of_cell, 2 * known**2, count) + of_terms
-        unusual = self.log_scales - terms.log_typical
-        alike = (np.bincount(terms.kind, unusual) / (np.bincount(terms.kind) + (_OWN / _SHARED) ** 2))[
-            terms.kind
-        ]
-        slope = seen - expected - (unusual - alike) / _OWN**2
-        self._doubts = 1 / (curvature + _OWN**-2)
-        self.log_scales += (slope / (curvature + np.abs(seen - expected) + _OWN**-2)).clip(-0.5, 0.5)
-        self.log_scales = np.minimum(self.log_scales, np.log(_LARGEST_SCALE) - _CAUTION)
-        squares = (standard**2 + (probed**2).mean(axis=1)) / self._weights
-        self._weights = (_HEAVY_TAILS + 1) / (_HEAVY_TAILS + squares)
