@@ -48,7 +48,7 @@ def logistic_regression(
     draws: int,
     seed: int | None,
 ) -> LogisticPosterior:
-    regression = checked(protected, label, features, intercept, prior_scale)
+    regression = checked(protected, label, features, intercept, prior_scale, public)
     draws, _ = checked_draws(draws), checked_seed(seed)
     rows = _public_features(regression, public)
     training = Training(protected, cost, f"logistic regression of {label}")

@@ -64,7 +64,7 @@ def attributes_of(release: Release) -> list[Attribute]:
         if len(axis.values) > MAX_VALUES:
             raise TooLargeError(
                 f"{name!r} has {len(axis.values):,} values; in a domain too large to list, the limit is "
-                f"{MAX_VALUES:,}. Use coarser values, or fit each region by itself with fit_many."
+                f"{MAX_VALUES:,}. Use coarser values, or fit each region by itself with fit_each."
             )
         found.append(Attribute(name, axis, told_apart(domain, name, axis, uses)))
     return found
