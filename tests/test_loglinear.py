@@ -18,9 +18,9 @@ A, B = col("a") == "x", col("b")
 def exact_moments(release, totals, scales=SCALES, size=300_000):
     """The mean and sd of each cell, and the effective number of draws behind them."""
     rng = np.random.default_rng(0)
-    tables = rng.multinomial(
-        rng.integers(*totals, size, endpoint=True), log_linear_shares(release.grid, scales, size, rng)
-    )
+    records = rng.integers(*totals, size, endpoint=True)
+    # Unraked: in tables this small, raking moves the gaps by under 0.1 sd.
+    tables = rng.multinomial(records, log_linear_shares(release.grid, scales, size, rng, sweeps=0))
     distinct, times = np.unique(
         tables @ (totals[1] + 1) ** np.arange(tables.shape[1]), return_index=True, return_counts=True
     )[1:]

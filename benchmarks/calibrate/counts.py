@@ -14,20 +14,29 @@ from benchmarks.calibrate.harness import Scenario, Trial, noisier, with_truth
 DRAWS = 64
 
 
-def log_linear_shares(grid, scales, size, rng):
-    """Effects drawn for every cell of each term, as labels or as a random walk, and centred."""
-    shape, logs = grid.shape, 0
-    for term in itertools.product([False, True], repeat=len(shape)):
-        if any(term):
-            effects = rng.normal(0, scales[sum(term) - 1], (size, *np.where(term, shape, 1)))
-            for axis, attribute in enumerate(grid.axes.values(), 1):
-                if term[axis - 1]:
-                    walk = effects.cumsum(axis) * np.sqrt(6 / shape[axis - 1])
-                    effects = walk if attribute.ordered else effects
-                    effects = effects - effects.mean(axis, keepdims=True)
-            logs = logs + effects
-    shares = np.exp(logs).reshape(size, -1) * grid.possible
+def log_linear_shares(grid, scales, size, rng, sweeps=20):
+    """Each order's effects are drawn in turn, and the table is raked back to the lower order's margins."""
+    axes, shares = range(len(grid.shape)), np.ones((*grid.shape, size))
+    for order in range(1, len(axes) + 1):
+        lower = [tuple(set(axes) - set(kept)) for kept in itertools.combinations(axes, order - 1)]
+        margins = [shares.sum(others, keepdims=True) for others in lower]
+        for term in itertools.combinations(axes, order):
+            shares *= np.exp(_effects(grid, term, scales[order - 1], size, rng))
+        for _ in range(sweeps):
+            for others, margin in zip(lower, margins, strict=True):
+                shares *= margin / shares.sum(others, keepdims=True)
+    shares = shares.reshape(-1, size).T * grid.possible
     return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _effects(grid, term, scale, size, rng):
+    """One for every cell of the term, as labels or as a random walk."""
+    effects = rng.normal(0, scale, [*(n if axis in term else 1 for axis, n in enumerate(grid.shape)), size])
+    for axis, attribute in enumerate(grid.axes.values()):
+        if axis in term:
+            effects = effects.cumsum(axis) * np.sqrt(6 / grid.shape[axis]) if attribute.ordered else effects
+            effects -= effects.mean(axis, keepdims=True)
+    return effects
 
 
 def _shares(prior, grid, rng):
