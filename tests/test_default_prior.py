@@ -150,3 +150,10 @@ def test_doubt_about_suppressed_cells_takes_nothing_from_kept_ones():
     observation = bd.Observation(bd.Histogram("x"), bd.DiscreteGaussian(18).keep_at_least(90), result=result)
     posterior = bd.fit(bd.Release(bd.Domain(x=range(64)), observation), prior=bd.DirichletTree(), seed=1)
     assert np.abs(posterior.ask(bd.Histogram("x")).draws[:, 40:43] - result[40:43]).max() < 6 * 18
+
+
+@pytest.mark.parametrize(("rate", "pooled"), [(1, False), (500, True)])
+def test_a_table_that_is_sparse_along_a_long_order_goes_to_the_tree(rate, pooled):
+    rng, domain = np.random.default_rng(0), bd.Domain(age=range(30), job=list("abcd"))
+    noisy = bd.Observation(bd.Histogram("age", "job"), bd.Gaussian(10), result=rng.normal(rate, 10, (30, 4)))
+    assert ("log-linear" in bd.fit(bd.Release(domain, noisy), draws=400, seed=1).method) == pooled

@@ -21,6 +21,7 @@ from bayesdp.release import Release
 _POOLED_CELLS = range(100, 1201)
 # With this share of its cells clamped, a table's long sums are covered only by the wide engine.
 _CLAMPED_SHARE = 0.25
+_LONG_ORDER, _HIDDEN_SHARE = 24, 0.15
 # Past these, chains over the whole table take minutes.
 _QUICK_CELLS, _QUICK_RESULTS = 20_000, 2500
 # With this many records the wide engine moves them in lots, so a table of up to so many cells is kept whole.
@@ -124,7 +125,13 @@ def _is_plain_table(release: Release) -> bool:
 
 def _gains_by_pooling(release: Release) -> bool:
     """Whether LogLinear suits a nested release better than a tree, whose draws are exact and quicker."""
-    return _is_plain_table(release) and release.grid.size in _POOLED_CELLS
+    if not (_is_plain_table(release) and release.grid.size in _POOLED_CELLS):
+        return False
+    # Along a long order, its random walk levels off where noise hides the counts, and is too sure there.
+    long = any(axis.ordered and len(axis.values) > _LONG_ORDER for axis in release.grid.axes.values())
+    largest = max(release.measurements, key=lambda m: len(m.result))
+    assert isinstance(largest.mechanism, Additive)
+    return not long or (largest.result < largest.mechanism.noise).mean() < _HIDDEN_SHARE
 
 
 def _is_much_clamped(release: Release) -> bool:

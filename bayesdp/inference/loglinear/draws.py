@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from bayesdp.inference.loglinear.kernels.tables import LANES
 from bayesdp.inference.loglinear.model import Estimate
 from bayesdp.inference.loglinear.restoring import Restorer
 from bayesdp.inference.mcmc import CHAINS
-from bayesdp.inference.mcmc.threads import Crew
+from bayesdp.inference.mcmc.threads import with_progress
 from bayesdp.posterior import REPLICA_DRAWS, About
 from bayesdp.queries import Counts, ListedCounts
 
@@ -79,17 +79,10 @@ class LogLinearDraws:
         self._conditioner = Conditioner(model, self._rates(_spread(self.size, LANES)), rng)
         self._stored = PackedCounts(release.grid, packing, np.empty((self.size, packing.width), np.uint8))
 
-        blocks = self._blocks(self.size)
+        def store(block: range) -> None:
+            packing.pack(self._tables(np.array(block)), self._stored.packed[block.start : block.stop])
 
-        def store(worker: int, done: int, _: int) -> tuple[int, int]:
-            for block in blocks[done * CHAINS + worker :][:1]:
-                packing.pack(self._tables(np.array(block)), self._stored.packed[block.start : block.stop])
-            return 1, 0
-
-        with Crew(CHAINS) as crew:
-            crew.run(
-                [partial(store, each) for each in range(CHAINS)], -(-len(blocks) // CHAINS), "Drawing tables"
-            )
+        with_progress(store, self._blocks(self.size), "Drawing tables")
         self.settled = self._conditioner.settled
 
     def _blocks(self, draws: int) -> list[range]:

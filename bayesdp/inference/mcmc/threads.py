@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
-from bayesdp.inference.compiled import thread_count
+from bayesdp.inference.compiled import Item, Result, thread_count
 from bayesdp.inference.workers import on_threads
 
 _SLICE_SECONDS = 0.05
@@ -60,6 +60,20 @@ class Crew:
         self._bar.total = total
         self._bar.set_description_str(label, refresh=False)
         self._bar.update(sum(self._done) - self._bar.n)
+
+
+def with_progress(task: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
+    """Results in order, from every core, under a progress bar."""
+    workers, results = min(thread_count(), len(items)), {}
+
+    def take(worker: int, done: int, _: int) -> tuple[int, int]:
+        if (index := done * workers + worker) < len(items):
+            results[index] = task(items[index])
+        return 1, 0
+
+    with Crew(workers) as crew:
+        crew.run([partial(take, worker) for worker in range(workers)], -(-len(items) // workers), label)
+    return [results[index] for index in range(len(items))]
 
 
 def _is_watched() -> bool:

@@ -10,8 +10,7 @@ from itertools import product
 import numpy as np
 
 from bayesdp.arrays import Floats
-from bayesdp.inference.mcmc import CHAINS
-from bayesdp.inference.mcmc.threads import Crew
+from bayesdp.inference.mcmc.threads import with_progress
 from bayesdp.inference.wide.dependence import Dependence
 from bayesdp.inference.wide.kernels.dealing import make_records
 from bayesdp.inference.wide.propagation import Propagation
@@ -124,18 +123,9 @@ class Maker:
 
     def _data_sets(self, draws: int, make: Callable[[range], Block]) -> DataSets:
         spans = [range(start, min(start + self._step, draws)) for start in range(0, draws, self._step)]
-        blocks = {}
-
-        def store(worker: int, done: int, _: int) -> tuple[int, int]:
-            for span in spans[done * CHAINS + worker :][:1]:
-                blocks[span] = make(span)
-            return 1, 0
-
-        with Crew(CHAINS) as crew:
-            crew.run(
-                [partial(store, each) for each in range(CHAINS)], -(-len(spans) // CHAINS), "Drawing records"
-            )
-        return DataSets(self._regions.release.domain.names, [blocks[span] for span in spans], self._key)
+        return DataSets(
+            self._regions.release.domain.names, with_progress(make, spans, "Drawing records"), self._key
+        )
 
     def _replicas(self) -> list[DataSets]:
         makers = [
