@@ -91,8 +91,8 @@ def test_the_log_linear_engine_agrees_with_weighted_draws_of_its_prior(law):
         return bd.Release(test_loglinear.SLAB, test_loglinear.margins(law(2), [36, 12], [8, 27, 16]), 50)
 
     def gaps(answer, release):
-        mean, sd, _ = test_loglinear.exact_moments(release, (50, 50), size=100_000)
-        return np.abs(answer.mean.ravel() - mean).max() / sd.mean(), np.abs(answer.sd.ravel() / sd - 1).max()
+        mean, sd, _ = test_loglinear.exact_moments(release, (50, 50), size=600_000)
+        return np.abs((answer.mean.ravel() - mean) / sd).max(), np.abs(answer.sd.ravel() / sd - 1).max()
 
     posterior = bd.fit(release(law), prior=bd.LogLinear(test_loglinear.SCALES), seed=1)
     bounds = test_loglinear.MEAN_BOUND, test_loglinear.SD_BOUND  # the engine is approximate
