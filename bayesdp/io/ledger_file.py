@@ -99,7 +99,10 @@ class LedgerFile:
         """A transaction that keeps out all others. No connection outlives it, for a fork to inherit."""
         try:
             address = f"{self.path.as_uri()}?mode=rw"
-            with self._on_disk(), closing(sqlite3.connect(address, _SECONDS_TO_WAIT, uri=True)) as link:
+            with (
+                self._on_disk(),
+                closing(sqlite3.connect(address, timeout=_SECONDS_TO_WAIT, uri=True)) as link,
+            ):
                 link.execute("BEGIN IMMEDIATE")
                 self._connection = link
                 yield link
