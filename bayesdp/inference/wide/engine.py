@@ -36,10 +36,7 @@ _UNSETTLED = (
 
 
 def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSequence) -> Result:
-    regions, unused = (
-        Regions(release),
-        [i for i, m in enumerate(release.measurements) if isinstance(m.mechanism, Selection)],
-    )
+    regions = Regions(release)
     found, release = propagated(regions, prior.scales), regions.as_release()
     if found.settled and (missed := _missed(release, found.cells, 1, limits=False)):
         raise InputError(
@@ -55,12 +52,15 @@ def fit(release: Release, prior: LogLinear, draws: int, seeds: np.random.SeedSeq
     if maker.misfit > _POOR_MATCH:
         warnings.append(ConvergenceWarning(_UNMATCHED))
     diagnostics = Diagnostics(maker.draws, maker.effective_draws, converged=not warnings)
+    unused = [
+        release.describe(i) for i, m in enumerate(release.measurements) if isinstance(m.mechanism, Selection)
+    ]
     if unused:
         more = f", and {len(unused) - 1:,} more" * (len(unused) > 1)
-        warnings.append(FitWarning(f"{release.describe(unused[0])}{more}{_UNUSED}"))
+        warnings.append(FitWarning(f"{unused[0]}{more}{_UNUSED}"))
     misfits = misfit_warnings(release, maker.drawn.round(), explicit=prior.scales is not None)
     # A choice that the fit did not use need not agree with it.
-    warnings += [each for each in misfits if not str(each).startswith(tuple(map(release.describe, unused)))]
+    warnings += [each for each in misfits if not str(each).startswith(tuple(unused))]
     largest = max(map(regions.cells_of, regions.cliques))
     method = (
         f"log-linear on a junction tree, whose largest clique has {largest:,} cells. Approximate in that the "
